@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SEED ?= 1
+
+.PHONY: install demo test lint model bench clean
+
+install: .venv/.run
+
+.venv/.run: setup.cfg pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.dev: .venv/.run
+	$(BIN)/pip install --quiet --editable '.[dev,mpi,train]'
+	touch $@
+
+demo: install
+	rm -rf out/demo
+	$(BIN)/sifter simulate --out out/demo/night -n 500 --seed 7
+	$(BIN)/sifter run out/demo/night --out out/demo/results
+
+test: .venv/.dev
+	$(BIN)/pytest
+
+# mypy and the layer check need the installed shape: one package, with the other three folders inside it.
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	shape=$$(mktemp -d) && trap 'rm -rf "$$shape"' EXIT && \
+	cp -Rp sifter pyproject.toml "$$shape" && cp -Rp producers consumers models "$$shape/sifter" && cd "$$shape" && \
+	"$(CURDIR)/$(BIN)/mypy" --cache-dir "$(CURDIR)/.mypy_cache" sifter && "$(CURDIR)/$(BIN)/lint-imports" --no-cache
+
+model: .venv/.dev
+	$(BIN)/python -m sifter.models.training --seed $(SEED) --out models/shipped
+
+bench: install
+	$(BIN)/python benchmarks/speed.py
+
+clean:
+	rm -rf build dist out *.egg-info .mypy_cache .pytest_cache .ruff_cache .hypothesis

@@ -1,0 +1,1 @@
+"""The Kafka and MPI services."""

@@ -1,0 +1,1 @@
+"""Candidate file formats."""

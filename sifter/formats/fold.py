@@ -1,0 +1,45 @@
+"""A folded candidate, aligned at its best period and DM, whatever file it came from."""
+
+from typing import NamedTuple
+
+from sifter.arrays import Floats
+
+DISPERSION_S = 1 / 0.000241  # Delay in seconds at 1 MHz for a DM of 1; PRESTO's value, exactly.
+
+MAX_BINS = 1 << 16
+MAX_ROWS = 1 << 16
+
+
+class Header(NamedTuple):
+    """What a file says of its candidate. A number that it does not give is NaN."""
+
+    period_s: float  # Barycentric where known, otherwise topocentric.
+    period_topo_s: float
+    period_bary_s: float
+    period_derivative: float  # In the frame of `period_s`.
+    dm: float  # pc / cm^3
+    mjd: float  # Start of the observation; topocentric where known.
+    duration_s: float
+    ra_deg: float  # J2000
+    dec_deg: float
+    centre_mhz: float
+    bandwidth_mhz: float
+    beam: float  # A whole number.
+
+
+class Fold(NamedTuple):
+    """The arrays behind prepfold's plot, at the file's own resolution."""
+
+    header: Header
+    time_phase: Floats  # (sub-integrations, bins), earliest first.
+    freq_phase: Floats  # (sub-bands, bins), lowest frequency first.
+    band_mhz: Floats  # (sub-bands,) the frequency at which each sub-band is dedispersed.
+    reduced_chi2: float  # prepfold's; NaN where the file holds no statistics.
+    telescope: str = ""
+    observation: str = ""  # The name of the data that was folded.
+
+    @property
+    def profile(self) -> Floats:
+        """(bins,) the summed profile, baseline included."""
+        profile: Floats = self.time_phase.sum(axis=0)
+        return profile

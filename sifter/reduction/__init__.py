@@ -1,0 +1,1 @@
+"""From a fold of any shape to one fixed-size record."""
