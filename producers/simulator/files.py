@@ -1,0 +1,53 @@
+"""Write a simulated night as `.pfd` files and a truth table."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from sifter.errors import SifterError
+from sifter.formats.pfd import STATS_PER_PROFILE
+from sifter.producers.simulator.night import Night, Truth
+from sifter.producers.simulator.render import to_pfd
+from sifter.tables import write_csv
+from sifter.workers import Workers
+
+TRUTH_CSV = "truth.csv"
+_BLOCK = 16
+
+
+def write_night(
+    night: Night,
+    folder: Path,
+    workers: int | None = None,
+    on_progress: Callable[[int], None] = lambda _: None,
+) -> None:
+    count, (parts, bands, bins) = len(night.slots), night.shape
+
+    def rows() -> Iterator[tuple[object, ...]]:
+        blocks = (range(start, min(start + _BLOCK, count)) for start in range(0, count, _BLOCK))
+        with Workers(workers, (night, folder)) as pool:
+            for number, block in enumerate(pool.map(_write_block, blocks)):
+                yield from block
+                on_progress(number * _BLOCK + len(block))
+
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            raise SifterError(f"{folder} is not empty, and its truth table would not cover what is there")
+        needed, free = 8 * count * parts * bands * (bins + STATS_PER_PROFILE), shutil.disk_usage(folder).free
+    except OSError as error:
+        raise SifterError(f"cannot write a night to {folder}: {error.strerror}") from None
+    if needed > free:
+        raise SifterError(f"{count:,} files need {needed / 1e9:,.1f} GB and {folder} has {free / 1e9:,.1f} GB free")
+    write_csv(folder / TRUTH_CSV, ("path", *Truth._fields), rows())
+
+
+def _write_block(job: tuple[Night, Path], indices: range) -> list[tuple[object, ...]]:
+    night, folder = job
+    rows: list[tuple[object, ...]] = []
+    for index in indices:
+        rng = night.generator(index)
+        name, scene, pointing, truth = night.draw(rng, index)
+        (folder / f"{name}.pfd").write_bytes(to_pfd(rng, scene, pointing, name))
+        rows.append((f"{name}.pfd", *truth))
+    return rows

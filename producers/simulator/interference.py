@@ -1,0 +1,100 @@
+"""Signals from the Earth, and red noise. None is dispersed, so dedispersion shears each across the band."""
+
+import numpy as np
+from numpy.random import Generator
+
+from sifter.arrays import Floats
+from sifter.producers.simulator.setups import (
+    Component,
+    Setup,
+    Spectra,
+    complex_noise,
+    log_uniform,
+    pick,
+    smooth_gain,
+    smooth_noise,
+    stretch,
+)
+
+
+def undispersed(setup: Setup, gains: Floats) -> Spectra:
+    """(bands, harmonics) of a signal at DM 0 that fills its sub-bands, after dedispersion at the fold's DM."""
+    smearing = np.sinc(setup.dm * setup.smearing_per_dm[:, None] * setup.harmonics)
+    return gains[:, None] * smearing * setup.delay(-setup.dm * setup.turns_per_dm)
+
+
+def broad_band(rng: Generator, setup: Setup) -> Spectra:
+    bands = setup.shape.bands
+    gains = smooth_gain(rng, bands, log_uniform(rng, 0.5, 1 + bands / 3), log_uniform(rng, 0.05, 1.5))
+    if rng.random() < 0.2:
+        gains *= stretch(rng, bands, rng.uniform(0.2, 0.8))
+    return undispersed(setup, gains)
+
+
+def narrow_band(rng: Generator, setup: Setup) -> Spectra:
+    """One carrier, a block of sub-bands, or a few carriers at unrelated phases."""
+    bands, chance = setup.shape.bands, rng.random()
+    if chance < 0.3:
+        return undispersed(setup, stretch(rng, bands, rng.uniform(0.03, 0.2)) * rng.lognormal(0, 0.4, bands))
+    gains = np.zeros(bands)
+    count = 1 if chance < 0.7 else int(rng.integers(1, 2 + bands // 10))
+    gains[rng.integers(bands, size=count)] = rng.lognormal(0, 0.7, count)
+    return gains[:, None] * setup.delay(-setup.dm * setup.turns_per_dm)
+
+
+def periodic(rng: Generator, setup: Setup) -> Spectra:
+    """(parts, harmonics) of mains hum, a radar or a switching supply, seldom as steady as a pulsar."""
+    parts, k = setup.shape.parts, setup.harmonics
+    repeats = 1 if rng.random() < 0.7 else int(rng.integers(1, 1 + min(16, len(k))))
+    own = k / repeats
+    width = log_uniform(rng, 0.006, 0.4)
+    waveform = pick(
+        rng,
+        (own == 1) + 0j,
+        (own == 1) + 0.4 * complex_noise(rng, len(k)) / own**2,
+        np.exp(-2 * (np.pi * 0.42 * width * own) ** 2) + 0j,
+        np.exp(-2 * (np.pi * 0.42 * width * own) ** 2) * pick(rng, 1, 1, -1) + 0j,
+        np.sinc(own * rng.uniform(0.02, 0.6)) * pick(rng, 1, -1) + 0j,
+        complex_noise(rng, len(k)) * own ** -rng.uniform(0.3, 1.8),
+    ) * (k % repeats == 0)
+
+    gain = smooth_gain(rng, parts, log_uniform(rng, 0.3, 1 + parts / 3), log_uniform(rng, 0.03, 1.5))
+    if rng.random() < 0.25:
+        gain *= stretch(rng, parts, rng.uniform(0.05, 0.7))
+    wander: Floats = np.zeros(parts)
+    if rng.random() < 0.5:
+        wander = smooth_noise(rng, parts, log_uniform(rng, 0.6, 1 + parts / 3)) * log_uniform(rng, 0.01, 0.7)
+    spectra: Spectra = gain[:, None] * waveform * setup.response * setup.delay(wander / repeats + rng.random())
+    return spectra
+
+
+def impulses(rng: Generator, setup: Setup) -> Spectra:
+    """(parts, harmonics) of a few sparks, drop-outs or steps in the baseline."""
+    parts, k = setup.shape.parts, setup.harmonics
+    count = pick(rng, 1, 1, 2, 3, 5, 10, 20)
+    widths = log_uniform(rng, 0.004, 0.3) * rng.lognormal(0, 0.4, (count, 1))
+    shapes = pick(rng, np.exp(-2 * (np.pi * 0.42 * widths * k) ** 2) + 0j, np.sinc(2 * widths * k) + 0j, 1j / k)
+    events = rng.lognormal(0, 0.8, (count, 1)) * pick(rng, 1, 1, 1, -1) * shapes * setup.delay(rng.random(count))
+    spectra = np.zeros((parts, len(k)), complex)
+    np.add.at(spectra, (rng.integers(parts) + rng.integers(pick(rng, 2, parts, parts), size=count)) % parts, events)
+    spectra *= setup.response
+    return spectra
+
+
+def red_spectrum(rng: Generator, setup: Setup) -> Floats:
+    """(harmonics,) the amplitude of slow changes in gain, which fold to streaks along phase."""
+    knee = pick(rng, 0.0, 0.0, log_uniform(rng, 0.5, 10))
+    spectrum: Floats = (setup.harmonics + knee) ** -rng.uniform(0.2, 1.6) * setup.response
+    return spectrum / float(spectrum[0])
+
+
+def red_noise(rng: Generator, setup: Setup, spectrum: Floats) -> Spectra:
+    """(parts, harmonics), with about `spectrum` as the amplitude of the sum over time."""
+    parts = setup.shape.parts
+    level = smooth_gain(rng, parts, log_uniform(rng, 0.3, 1 + parts / 4), log_uniform(rng, 0.05, 1.2))
+    return complex_noise(rng, parts, len(spectrum)) * np.outer(level / np.linalg.norm(level), spectrum)
+
+
+def in_unit_band(time: Spectra, band: Spectra) -> Component:
+    """Scale `band` so that, were its sub-bands in step, they would add up to `time` in the fundamental."""
+    return Component(time, band / (np.abs(band[:, 0]).sum() + 1e-9))

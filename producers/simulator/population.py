@@ -1,0 +1,73 @@
+"""Candidates from every kind of survey, for training: far richer in pulsars than a real night."""
+
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from sifter.arrays import Floats
+from sifter.formats.fold import Fold
+from sifter.producers.simulator.pulsars import draw_period_ratio, draw_pulsar
+from sifter.producers.simulator.render import to_fold
+from sifter.producers.simulator.scenes import NONPULSAR_KINDS, Scene, nonpulsar_scene, pulsar_scene
+from sifter.producers.simulator.setups import Receiver, Setup, draw_receiver, draw_shape, log_uniform
+
+PULSAR_SHARE = 0.3
+FAINTEST_SNR = 7.5  # Below this, searched noise is as strong as the pulsar.
+_NONPULSAR_SHARES = (0.34, 0.22, 0.21, 0.13, 0.10)
+
+
+class Example(NamedTuple):
+    fold: Fold
+    kind: str  # "pulsar", or one of NONPULSAR_KINDS.
+    snr: float  # As injected; NaN unless it is a pulsar.
+
+
+def draw_example(rng: Generator) -> Example:
+    receiver = draw_receiver(rng)
+    if rng.random() < PULSAR_SHARE:
+        kind, (scene, snr) = "pulsar", _draw_pulsar_scene(rng, receiver)
+    else:
+        kind, snr = str(rng.choice(NONPULSAR_KINDS, p=_NONPULSAR_SHARES)), np.nan
+        period_s, dm = draw_trial(rng, receiver, kind)
+        scene = nonpulsar_scene(rng, Setup(receiver, draw_shape(rng, receiver, period_s), period_s, dm), kind)
+    return Example(_as_stored(rng, to_fold(scene)), kind, snr)
+
+
+def draw_trial(rng: Generator, receiver: Receiver, kind: str) -> tuple[float, float]:
+    """The period and DM at which a search reports something that is not a pulsar."""
+    shortest_s = max(0.03 if kind in ("red_noise", "burst") else 0.0005, 4 * receiver.sample_s)
+    highest_dm = 1500 * (receiver.lowest_mhz / 1200) ** 0.6
+    dm = rng.uniform(0, highest_dm) if rng.random() < 0.3 else log_uniform(rng, 1, highest_dm)
+    return log_uniform(rng, shortest_s, min(10.0, receiver.duration_s / 6)), dm
+
+
+def draw_snr(rng: Generator) -> float:
+    faint = rng.random() < 0.62
+    return log_uniform(rng, FAINTEST_SNR, 22) if faint else 22 * log_uniform(rng, 1, log_uniform(rng, 2, 300))
+
+
+def _draw_pulsar_scene(rng: Generator, receiver: Receiver) -> tuple[Scene, float]:
+    pulsar = draw_pulsar(rng, receiver, millisecond=rng.random() < 0.33)
+    ratio = draw_period_ratio(rng, pulsar) if rng.random() < 0.3 else Fraction(1)
+    shape = draw_shape(rng, receiver, pulsar.period_s * ratio)
+    if shape.bins < 4 * ratio.numerator or pulsar.period_s * ratio / ratio.numerator < 4 * receiver.sample_s:
+        ratio = Fraction(1)
+    snr = draw_snr(rng) * ratio.numerator**0.15
+    return pulsar_scene(rng, Setup(receiver, shape, pulsar.period_s * ratio, pulsar.dm), pulsar, ratio, snr), snr
+
+
+def _as_stored(rng: Generator, fold: Fold) -> Fold:
+    """Some pipelines fold a dedispersed time series, and some keep each row as bytes scaled to its own range."""
+    chance = rng.random()
+    if chance < 0.08:
+        return fold._replace(freq_phase=fold.profile[None], band_mhz=fold.band_mhz[-1:])
+    if chance < 0.22:
+        return fold._replace(time_phase=_to_bytes(fold.time_phase), freq_phase=_to_bytes(fold.freq_phase))
+    return fold
+
+
+def _to_bytes(plane: Floats) -> Floats:
+    scaled: Floats = (plane - plane.min(axis=1, keepdims=True)) / (np.ptp(plane, axis=1, keepdims=True) + 1e-30)
+    return np.round(255 * scaled)

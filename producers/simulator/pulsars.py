@@ -1,0 +1,149 @@
+"""Pulsars, and what propagation and folding do to them."""
+
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from sifter.arrays import Floats
+from sifter.producers.simulator.setups import (
+    Component,
+    Receiver,
+    Setup,
+    Spectra,
+    log_uniform,
+    pick,
+    smooth_gain,
+    smooth_noise,
+    stretch,
+)
+
+_SIGMA_PER_FWHM = 0.4247
+
+
+class Pulsar(NamedTuple):
+    period_s: float
+    dm: float
+    phases: Floats  # Of the profile's Gaussian components, in turns.
+    widths: Floats  # Their full widths at half height, in turns.
+    heights: Floats
+    scattering: float  # The tail's length at the band's centre, in turns.
+    spectral_index: float
+
+    @property
+    def width(self) -> float:
+        """The main pulse's width in turns, as broadened by scattering."""
+        return float(np.hypot(self.widths[0], self.scattering))
+
+
+def draw_pulsar(rng: Generator, receiver: Receiver, millisecond: bool) -> Pulsar:
+    if millisecond:
+        period_s = max(log_uniform(rng, 0.0014, 0.03), 6 * receiver.sample_s)
+        width = log_uniform(rng, 0.025, 0.35)
+    else:
+        period_s = float(np.clip(rng.lognormal(np.log(0.55), 0.95), 0.03, 12))
+        width = float(np.clip(0.028 * period_s**-0.3 * rng.lognormal(0, 0.65), 0.005, 0.25))
+    count = pick(rng, 1, 1, 2, 2, 3, 4)
+    phases = np.append(0, rng.normal(0, 1.3 * width, count - 1))
+    widths = width * np.append(1, rng.uniform(0.4, 1.6, count - 1))
+    heights = np.append(1, rng.uniform(0.1, 1, count - 1))
+    if count > 1 and rng.random() < (0.45 if millisecond else 0.12):
+        phases[-1] = rng.normal(0.5, 0.12 if millisecond else 0.03)  # An interpulse.
+    typical_dm = (45 if millisecond else 90) * (receiver.lowest_mhz / 1200) ** 0.4
+    return Pulsar(
+        period_s=period_s,
+        dm=float(np.clip(rng.lognormal(np.log(typical_dm), 0.9), 2.0, 1800)),
+        phases=phases,
+        widths=widths,
+        heights=heights,
+        scattering=log_uniform(rng, 0.004, 0.25) if rng.random() < 0.3 else 0.0,
+        spectral_index=rng.normal(-1.0, 1.7),
+    )
+
+
+def draw_period_ratio(rng: Generator, pulsar: Pulsar) -> Fraction:
+    """The period of a harmonic or fractional fold, over the pulsar's. Its numerator is the pulses in a turn."""
+    highest = int(np.clip(0.6 / pulsar.width, 2, 20))
+    return Fraction(pick(rng, 1, 1, 1, 1, 1, 2, 2, 2, 3, 3, 4, 5, 7), int(rng.integers(1, highest + 1)))
+
+
+def fold_pulsar(
+    rng: Generator, pulsar: Pulsar, setup: Setup, ratio: Fraction, snr: float, beam_gain: Floats | None = None
+) -> list[Component]:
+    """The pulsar folded at `ratio` times its period, at any strength. `snr` sets how well the search aligned it."""
+    parts, bands, bins = setup.shape
+    own_harmonics = setup.harmonics / float(ratio)
+    survives = setup.harmonics % ratio.numerator == 0
+    width = float(np.hypot(min(pulsar.width / float(ratio), 0.5 / ratio.numerator), 1 / bins))
+    alignment_error = width * (1.5 / snr + 0.03) + 0.2 / bins
+
+    scale = setup.band_mhz / setup.band_mhz.mean()
+    tails = pulsar.scattering * scale[:, None] ** -4 * own_harmonics
+    channel_turns = pulsar.dm * setup.smearing_per_dm * bands / setup.receiver.channels
+    smearing = np.minimum(channel_turns, 0.4 / ratio.numerator)[:, None] * setup.harmonics
+    band = scale[:, None] ** pulsar.spectral_index * np.sinc(smearing) / (1 + 2j * np.pi * tails)
+    sweep_error = rng.normal(0, 2 * alignment_error if rng.random() < 0.88 else 0.7 * width)
+    sweep_error = float(np.clip(sweep_error, *np.array([-0.35, 0.35]) * setup.dm * setup.turns_per_dm[0]))
+    lag = sweep_error * setup.turns_per_dm / setup.turns_per_dm[0]
+    if rng.random() < 0.7:  # The search takes part of the scattering for dispersion.
+        lag = lag - np.arctan(2 * np.pi * tails[:, ratio.numerator - 1]) / (2 * np.pi * ratio.numerator) * 0.7
+    band = band * setup.delay(lag)
+
+    pulses = max(setup.receiver.duration_s / parts / pulsar.period_s, 1.0)
+    drift = _draw_drift(rng, setup, width, alignment_error) + rng.normal(0, 0.3 * width / pulses**0.5, parts)
+    gain = _draw_visibility(rng, setup) if beam_gain is None else beam_gain
+    shapes = _profile_components(pulsar, own_harmonics) * survives * setup.response
+    modulation = log_uniform(rng, 0.3, 3) / pulses**0.5
+    strengths = rng.lognormal(0, min(modulation, 1.0) + 0.03, (parts, 1)) * rng.lognormal(
+        0, min(modulation, 1.0) / 2, (parts, len(shapes))
+    )
+    time = (gain[:, None] * strengths) @ shapes * setup.delay(drift + rng.random())
+    return [Component(time * when[:, None], band * where[:, None]) for when, where in _draw_scintles(rng, setup)]
+
+
+def _profile_components(pulsar: Pulsar, harmonics: Floats) -> Spectra:
+    sigmas, phases = _SIGMA_PER_FWHM * pulsar.widths[:, None], pulsar.phases[:, None]
+    exponents = -2 * (np.pi * sigmas * harmonics) ** 2 - 2j * np.pi * phases * harmonics
+    spectra: Spectra = (pulsar.heights * pulsar.widths)[:, None] * np.exp(
+        np.maximum(exponents.real, -30) + 1j * exponents.imag
+    )
+    return spectra
+
+
+def _draw_drift(rng: Generator, setup: Setup, width: float, error: float) -> Floats:
+    """What is left of the pulse's motion in phase after the search: its error and, in a binary, the orbit."""
+    t = setup.times
+    drift: Floats = rng.normal(0, error) * t + rng.normal(0, 2 * error) * t**2
+    if rng.random() < 0.18:
+        curve = pick(rng, 4 * t**2, 20 * t * (t**2 - 0.15), np.sin(rng.uniform(5, 12) * t + rng.uniform(0, 7)))
+        drift = drift + rng.normal(0, 0.6 * min(width, 0.15)) * curve
+    return drift
+
+
+def _draw_visibility(rng: Generator, setup: Setup) -> Floats:
+    """The share of its flux that each sub-integration sees."""
+    parts, chance = setup.shape.parts, rng.random()
+    if chance < 0.15:  # Drifting through the beam.
+        gain: Floats = np.exp(-0.5 * ((setup.times - rng.uniform(-0.45, 0.45)) / rng.uniform(0.13, 0.5)) ** 2)
+        return gain
+    if chance < 0.27:  # Nulling, for runs of sub-integrations or in most of them.
+        level = smooth_noise(rng, parts, log_uniform(rng, 0.3, 1 + parts / 8))
+        return (level >= np.quantile(level, rng.uniform(0.1, 0.7))).astype(float)
+    if chance < 0.31 and parts > 2:  # Eclipsed.
+        return 1 - stretch(rng, parts, rng.uniform(0.15, 0.55))
+    return smooth_gain(rng, parts, 1 + parts / 6, rng.uniform(0, 0.35))
+
+
+def _draw_scintles(rng: Generator, setup: Setup) -> list[tuple[Floats, Floats]]:
+    """Gains in time and in frequency, whose products add up to the scintillation pattern."""
+    parts, bands, _ = setup.shape
+    ripple = smooth_gain(rng, bands, 1 + bands / 8, rng.uniform(0, 0.4))
+    if rng.random() < 0.65:
+        return [(np.ones(parts), ripple)]
+    duration, bandwidth = log_uniform(rng, 0.08, 1.5) * parts, log_uniform(rng, 0.01, 0.25) * bands
+
+    def intensity(count: int, length: float) -> Floats:
+        return smooth_noise(rng, count, length) ** 2 + smooth_noise(rng, count, length) ** 2 + 0.15
+
+    return [(intensity(parts, duration), ripple * intensity(bands, bandwidth)) for _ in range(pick(rng, 1, 2, 3))]

@@ -1,0 +1,164 @@
+"""Everything that is in one fold: its signal, the interference behind it and the receiver's noise."""
+
+from dataclasses import replace
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from sifter.arrays import Floats
+from sifter.producers.simulator import interference, search
+from sifter.producers.simulator.pulsars import Pulsar, fold_pulsar
+from sifter.producers.simulator.setups import (
+    Component,
+    Setup,
+    Spectra,
+    complex_noise,
+    log_uniform,
+    pick,
+    smooth_gain,
+    stretch,
+)
+
+NONPULSAR_KINDS = ("noise", "red_noise", "periodic", "narrowband", "burst")
+
+
+class Noise(NamedTuple):
+    """The receiver's noise. A cell's is `time_levels[i] * band_levels[j]` times a unit Gaussian; zero is zapped."""
+
+    time_levels: Floats  # Unit norm.
+    band_levels: Floats  # Unit norm.
+    time: Spectra  # (parts, harmonics) the cells' Gaussians, summed over the band with `band_levels` as weights.
+    band: Spectra  # (bands, harmonics) likewise over time.
+
+
+class Scene(NamedTuple):
+    setup: Setup
+    components: list[Component]
+    noise: Noise
+
+
+def pulsar_scene(
+    rng: Generator, setup: Setup, pulsar: Pulsar, ratio: Fraction, snr: float, beam_gain: Floats | None = None
+) -> Scene:
+    """`snr` is a matched filter's, against the receiver's noise and the interference together."""
+    signal = fold_pulsar(rng, pulsar, setup, ratio, snr, beam_gain)
+    levels = _draw_levels(rng, setup)
+    if rng.random() < 0.1 and setup.dm * setup.turns_per_dm[0] > 2 * pulsar.width / ratio:
+        signal = [_subtract_band_mean(setup, component) for component in signal]
+    if _strength(setup, _zap(signal, *levels)) < 0.3 * _strength(setup, signal):  # No search finds what is zapped.
+        levels = _draw_levels(rng, setup, zap=False)
+    signal, background = _zap(signal, *levels), _zap(_draw_background(rng, setup), *levels)
+    gain = snr / _strength(setup, signal, background)
+    return Scene(setup, [c.scaled(gain) for c in signal] + background, _draw_noise(rng, setup, *levels, luck=0))
+
+
+def nonpulsar_scene(rng: Generator, setup: Setup, kind: str) -> Scene:
+    if kind == "noise":
+        levels = _draw_levels(rng, setup)
+        background = _zap(_draw_background(rng, setup), *levels)
+        return Scene(setup, background, _draw_noise(rng, setup, *levels, luck=pick(rng, 0.4, 1, 1, 1, 1, 1)))
+    if kind != "narrowband" and rng.random() < 0.55:  # A search finds undispersed signals where they smear little.
+        setup = replace(setup, dm=min(setup.dm, log_uniform(rng, 0.02, 3) / setup.turns_per_dm[0]))
+    if kind == "red_noise":
+        signal = _draw_red_noise(rng, setup, log_uniform(rng, 1.5, 60), luck=rng.uniform(0, 0.9))
+    else:
+        signal = [_draw_interference(rng, setup, kind) for _ in range(pick(rng, 1, 1, 1, 2))]
+    setup, signal = search.tune(rng, setup, signal)
+    if kind != "red_noise":
+        snr = log_uniform(rng, 4, 30) if rng.random() < 0.65 else log_uniform(rng, 30, 2000)
+        signal = [c.scaled(snr / _strength(setup, signal)) for c in signal]
+    levels = _draw_levels(rng, setup)
+    components = _zap(signal + _draw_background(rng, setup), *levels)
+    return Scene(setup, components, _draw_noise(rng, setup, *levels, luck=pick(rng, 0, 0, 0.3)))
+
+
+def _draw_interference(rng: Generator, setup: Setup, kind: str) -> Component:
+    time = interference.impulses(rng, setup) if kind == "burst" else interference.periodic(rng, setup)
+    narrow = kind == "narrowband" or (kind == "burst" and rng.random() < 0.4)
+    band = interference.narrow_band(rng, setup) if narrow else interference.broad_band(rng, setup)
+    return interference.in_unit_band(time, band)
+
+
+def _draw_red_noise(rng: Generator, setup: Setup, level: float, luck: float) -> list[Component]:
+    spectrum = interference.red_spectrum(rng, setup) * level
+    components = []
+    for source in range(pick(rng, 1, 1, 2, 3, 5)):
+        time = interference.red_noise(rng, setup, spectrum)
+        if luck and source == 0:
+            drawn = time.sum(axis=0) / spectrum
+            weights = (np.abs(time) ** 2).sum(axis=1)
+            time += np.outer(weights / weights.sum(), (search.lucky_noise(rng, setup, drawn, luck) - drawn) * spectrum)
+        band = pick(rng, interference.broad_band, interference.broad_band, interference.narrow_band)(rng, setup)
+        components.append(interference.in_unit_band(time * (rng.uniform(0.2, 1) if source else 1), band))
+    return components
+
+
+def _draw_background(rng: Generator, setup: Setup) -> list[Component]:
+    """Interference that happens to be in the data. It is drawn alike for every kind of candidate."""
+    background = []
+    if rng.random() < (0.5 if setup.period_s > 0.1 else 0.15):
+        background += _draw_red_noise(rng, setup, log_uniform(rng, 0.5, 15), luck=0)
+    for kind in ("burst", "periodic", "narrowband"):
+        if rng.random() < 0.13:
+            component = _draw_interference(rng, setup, kind)
+            if kind != "burst":  # At a period of its own, so it slides through the fold.
+                slide = rng.uniform(2, 12) * pick(rng, -1, 1) * setup.times
+                component = Component(component.time * setup.delay(slide), component.band)
+            incoherent = np.sqrt((np.abs(component.time) ** 2).sum(axis=0) @ (np.abs(component.band) ** 2).sum(axis=0))
+            background.append(component.scaled(log_uniform(rng, 0.7, 10) / (incoherent + 1e-9)))
+    return background
+
+
+def _strength(setup: Setup, signal: list[Component], background: list[Component] | None = None) -> float:
+    """The S/N of the summed profile."""
+    power = np.abs(sum(component.profile for component in signal)) ** 2 + 1e-30
+    noise = setup.response**2
+    for component in background or ():
+        noise = noise + (np.abs(component.time) ** 2).sum(axis=0) * np.abs(component.band.sum(axis=0)) ** 2
+    # A search whitens the noise and the eye does not: take the mean of the two.
+    whitened, plain = 2 * (power / noise).sum(), 2 * power.sum() ** 2 / (power @ noise)
+    return float((whitened * plain) ** 0.25)
+
+
+def _subtract_band_mean(setup: Setup, component: Component) -> Component:
+    """The zero-DM filter, which leaves dips beside a pulse."""
+    flat = setup.delay(-setup.dm * setup.turns_per_dm)
+    smearing = np.sinc(setup.dm * setup.smearing_per_dm[:, None] * setup.harmonics)
+    mean = (component.band * flat.conj() * smearing).mean(axis=0)
+    return Component(component.time, component.band - flat * smearing * mean)
+
+
+def _draw_levels(rng: Generator, setup: Setup, zap: bool = True) -> tuple[Floats, Floats]:
+    def levels(count: int, variation: float, zap_chance: float) -> Floats:
+        level = smooth_gain(rng, count, log_uniform(rng, 0.4, 1 + count / 4), variation)
+        if rng.random() < 0.2:
+            level[rng.integers(count, size=pick(rng, 1, 2, 4))] *= log_uniform(rng, 1.3, 5)
+        if zap and count >= 8 and rng.random() < zap_chance:
+            kept = (1 - stretch(rng, count, rng.uniform(0.02, 0.3))) * (rng.random(count) > pick(rng, 0, 0, 0.1, 0.3))
+            level *= np.maximum(kept, pick(rng, 0, 0, 0.2)) if kept.sum() > 2 else 1
+        return level / float(np.linalg.norm(level))
+
+    parts, bands, _ = setup.shape
+    return levels(parts, log_uniform(rng, 0.01, 0.25), 0.15), levels(bands, log_uniform(rng, 0.02, 0.6), 0.35)
+
+
+def _zap(components: list[Component], time_levels: Floats, band_levels: Floats) -> list[Component]:
+    """A row that a mask has turned down loses its signal with its noise."""
+    time_kept, band_kept = (np.minimum(2 * x / x[x > 0].mean(), 1)[:, None] for x in (time_levels, band_levels))
+    return [Component(c.time * time_kept, c.band * band_kept) for c in components]
+
+
+def _draw_noise(rng: Generator, setup: Setup, time_levels: Floats, band_levels: Floats, luck: float) -> Noise:
+    """Both planes are sums of the same cells, so they are made to agree on the profile."""
+    harmonics = len(setup.harmonics)
+    time, band = (
+        complex_noise(rng, len(time_levels), harmonics),
+        complex_noise(rng, len(band_levels), harmonics),
+    )
+    drawn = time_levels @ time
+    profile = search.lucky_noise(rng, setup, drawn, luck) if luck else drawn
+    time += np.outer(time_levels, profile - drawn)
+    band += np.outer(band_levels, profile - band_levels @ band)
+    return Noise(time_levels, band_levels, time, band)
