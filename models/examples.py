@@ -1,0 +1,39 @@
+"""Labelled records to learn from."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sifter.arrays import Bools, Ints, Records
+from sifter.producers.simulator.population import draw_example
+from sifter.reduction.record import RECORD, reduce
+from sifter.workers import Workers
+
+_BLOCK = 500
+
+
+class Examples(NamedTuple):
+    records: Records
+    is_pulsar: Bools
+
+    def take(self, rows: Ints | Bools | slice) -> "Examples":
+        return Examples(self.records[rows], self.is_pulsar[rows])
+
+
+def simulate_examples(count: int, seed: int, workers: int | None = None) -> Examples:
+    """The same for one seed at any number of workers."""
+    examples = Examples(np.zeros(count, RECORD), np.zeros(count, bool))
+    blocks = [range(start, min(start + _BLOCK, count)) for start in range(0, count, _BLOCK)]
+    with Workers(workers, seed) as pool:
+        for rows, block in zip(blocks, pool.map(_simulate_block, blocks), strict=True):
+            examples.records[rows.start : rows.stop], examples.is_pulsar[rows.start : rows.stop] = block
+    return examples
+
+
+def _simulate_block(seed: int, rows: range) -> Examples:
+    rng = np.random.default_rng([seed, rows.start])
+    block = Examples(np.zeros(len(rows), RECORD), np.zeros(len(rows), bool))
+    for row in range(len(rows)):
+        example = draw_example(rng)
+        block.records[row : row + 1], block.is_pulsar[row] = reduce(example.fold), example.kind == "pulsar"
+    return block

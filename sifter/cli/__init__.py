@@ -1,0 +1,41 @@
+"""The `sifter` command. Each command imports its work when it runs, so that `--help` is quick."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from sifter import __version__
+from sifter.cli import reviewing, run, simulate, streaming
+from sifter.errors import SifterError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (run.run, simulate.simulate, *reviewing.COMMANDS, *streaming.COMMANDS):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"pulsar-sifter {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    """Find the pulsars among a radio survey's folded candidates.
+
+    Exit status: 0 all done, 1 failed, 2 wrong usage, 3 finished with some files quarantined.
+    """
+
+
+def main() -> None:
+    # One thread a process. Set before the libraries load, or their idle threads spin at start-up.
+    os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
+    try:
+        app(prog_name="sifter")
+    except SifterError as error:
+        print(f"sifter: error: {error}", file=sys.stderr)
+        sys.exit(1)

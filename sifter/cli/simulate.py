@@ -1,0 +1,38 @@
+"""`sifter simulate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sifter.cli.options import WorkerCount
+
+
+def simulate(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder for the .pfd files and truth.csv.")],
+    count: Annotated[int, typer.Option("-n", "--count", min=1, max=10_000_000, help="Candidates.")] = 1000,
+    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same night.")] = 0,
+    pulsars: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            help="Pulsars, each folded 1 to 12 times.  [default: 1 in 10,000, and a few in a short night]",
+        ),
+    ] = None,
+    parts: Annotated[int, typer.Option(min=4, max=256, help="Sub-integrations in a fold.")] = 16,
+    bands: Annotated[int, typer.Option(min=4, max=256, help="Sub-bands in a fold.")] = 32,
+    bins: Annotated[int, typer.Option(min=8, max=512, help="Phase bins in a fold.")] = 64,
+    workers: WorkerCount = None,
+) -> None:
+    """Simulate a 19-beam drift-scan night as PRESTO files, with the truth about each."""
+    from sifter.cli.display import progress_bar
+    from sifter.producers.simulator.files import TRUTH_CSV, write_night
+    from sifter.producers.simulator.night import plan_night
+    from sifter.producers.simulator.setups import Shape
+
+    night = plan_night(count, seed, pulsars, Shape(parts, bands, bins))
+    with progress_bar("Simulating") as show:
+        write_night(night, out, workers, lambda done: show(done, count))
+    sources = {detection.source for detection in night.detections.values()}
+    print(f"Simulated {count:,} candidates, {len(night.detections):,} of them from {len(sources):,} pulsars.")
+    print(f"Truth: {out / TRUTH_CSV}")

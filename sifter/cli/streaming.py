@@ -1,0 +1,5 @@
+"""The commands that stream, archive and replay."""
+
+from collections.abc import Callable
+
+COMMANDS: tuple[Callable[..., None], ...] = ()

@@ -1,0 +1,62 @@
+"""Judge a window: cluster its candidates together with labelled references, and let the references vote."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sifter.arrays import Bools, Floats, Ints, Records
+from sifter.clustering.hybrid import OUTLIER, ClusterSettings, ShareRows, all_rows, cluster
+from sifter.clustering.neighbours import as_columns, nearest
+
+VOTE = np.dtype([("score", "<f8"), ("outlier", "?"), ("cluster", "<i4")])
+_PSEUDO_VOTES = 0.1  # Given to each side, so that a unanimous vote is still short of certain.
+
+
+class References(NamedTuple):
+    points: Floats  # (references, dimensions) in the fused space.
+    is_pulsar: Bools
+
+
+@dataclass(frozen=True)
+class VoteSettings:
+    """`voters` nearest references vote, and those in the candidate's own cluster count `mate_weight` times.
+
+    So the company that a candidate keeps changes its odds by at most that factor either way. With no voters the
+    score is the paper's: the share of its cluster that is reference pulsars.
+    """
+
+    voters: int | None = 24
+    mate_weight: float = 3.0
+
+
+def judge_window(
+    points: Floats,
+    references: References,
+    clustering: ClusterSettings,
+    voting: VoteSettings,
+    share: ShareRows = all_rows,
+) -> Records:
+    """One VOTE for each of the window's (candidates, dimensions)."""
+    known = len(references.points)
+    labels = cluster(np.concatenate([references.points, points]), clustering, share).labels
+    votes = np.zeros(len(points), VOTE)
+    votes["cluster"] = own = labels[known:]
+    votes["outlier"] = own == OUTLIER
+    if voting.voters is None:
+        pulsars = np.bincount(labels[:known] + 1, references.is_pulsar, minlength=labels.max() + 2)
+        votes["score"] = np.where(own == OUTLIER, 0, pulsars[own + 1] / np.bincount(labels + 1)[own + 1])
+        return votes
+
+    pool, queries, voters = as_columns(references.points), as_columns(points), min(voting.voters, known)
+
+    def work(rows: Ints) -> Floats:
+        indices, squared = nearest(pool, queries, rows, voters, False)
+        weights = np.exp(-2.0 * squared / (squared[:, -1:].astype(np.float64) + 1e-30))
+        weights *= np.where((labels[indices] == own[rows, None]) & (own[rows, None] != OUTLIER), voting.mate_weight, 1)
+        in_favour = (weights * references.is_pulsar[indices]).sum(axis=1)
+        scores: Floats = (in_favour + _PSEUDO_VOTES) / (weights.sum(axis=1) + 2 * _PSEUDO_VOTES)
+        return scores
+
+    votes["score"] = share(work, len(points))
+    return votes

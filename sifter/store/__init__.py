@@ -1,0 +1,1 @@
+"""A result folder: its SQLite store and the tables written from it."""

@@ -1,0 +1,75 @@
+"""Read the ranked list, the quarantine and the books from the store."""
+
+import sqlite3
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sifter.formats.names import printable
+from sifter.verdicts import VERDICTS
+
+
+class Result(NamedTuple):
+    """A row of `verdicts.csv`. Unknown values are None."""
+
+    id: str
+    path: str
+    verdict: str
+    score: float
+    cnn_score: float
+    cluster_score: float
+    outlier: int
+    period_s: float
+    dm: float | None
+    snr: float
+    reduced_chi2: float | None
+    mjd: float | None
+    ra_deg: float | None
+    dec_deg: float | None
+    beam: int | None
+    source_id: str | None = None
+    known_pulsar: str | None = None
+    period_ratio: str | None = None
+
+
+class Quarantined(NamedTuple):
+    """A row of `quarantine.csv`."""
+
+    path: str
+    reason: str
+
+
+class Books(NamedTuple):
+    """Files seen = accept + review + reject + duplicates + quarantined. A rewritten file counts again."""
+
+    files: int
+    accept: int
+    review: int
+    reject: int
+    duplicates: int
+    quarantined: int
+
+
+def ranked(connection: sqlite3.Connection, limit: int = -1) -> Iterator[Result]:
+    """Best first."""
+    rows = connection.execute(
+        """SELECT id, path, verdict, score, cnn_score, cluster_score, outlier, period_s, dm, snr, reduced_chi2, mjd,
+                  ra_deg, dec_deg, beam
+           FROM candidates ORDER BY score DESC, id LIMIT ?""",
+        (limit,),
+    )
+    return (Result(identity, printable(path), *values) for identity, path, *values in rows)
+
+
+def quarantined(connection: sqlite3.Connection) -> Iterator[Quarantined]:
+    rows = connection.execute("SELECT path, reason FROM files WHERE id = '' ORDER BY path")
+    return (Quarantined(printable(path), reason) for path, reason in rows)
+
+
+def books(connection: sqlite3.Connection) -> Books:
+    verdicts = dict(connection.execute("SELECT verdict, count(*) FROM candidates GROUP BY verdict"))
+    files, duplicates, bad = connection.execute(
+        """SELECT count(*), count(*) FILTER (WHERE files.path != candidates.path), count(reason)
+           FROM files LEFT JOIN candidates USING (id)"""
+    ).fetchone()
+    accept, review, reject = (verdicts.get(verdict, 0) for verdict in VERDICTS)
+    return Books(files, accept, review, reject, duplicates, bad)

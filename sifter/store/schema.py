@@ -1,0 +1,95 @@
+"""The store's tables. The version is SQLite's `user_version`."""
+
+import sqlite3
+
+import numpy as np
+
+from sifter.errors import SifterError
+from sifter.reduction.record import RECORD
+
+APPLICATION_ID = 0x50534654  # "PSFT"
+
+# A `details.arrays` value: the record's small arrays, at half precision.
+DETAILS = np.dtype([(name, "<f2", RECORD[name].shape) for name in ("profile", "dm_curve", "features", "evidence")])
+
+# Step n takes a store from version n to n + 1. A released step is never edited.
+MIGRATIONS = (
+    """
+    CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+
+    -- Every file seen. It is quarantined if it has a reason, and a duplicate if its id belongs to another path.
+    CREATE TABLE files (
+        path BLOB NOT NULL,  -- The file system's own bytes.
+        id TEXT NOT NULL,
+        size INTEGER NOT NULL,
+        mtime_ns INTEGER NOT NULL,
+        reason TEXT,
+        PRIMARY KEY (path, id)
+    ) WITHOUT ROWID;
+    CREATE INDEX quarantined ON files (path, reason) WHERE id = '';
+
+    -- The last unit of each stream that is stored whole.
+    CREATE TABLE streams (stream TEXT PRIMARY KEY, unit INTEGER NOT NULL, first_number INTEGER, size INTEGER NOT NULL);
+
+    CREATE TABLE candidates (
+        number INTEGER PRIMARY KEY,  -- The order of storing.
+        id TEXT NOT NULL UNIQUE,
+        path BLOB NOT NULL,
+        stream TEXT NOT NULL,
+        unit INTEGER NOT NULL,
+        position INTEGER NOT NULL,
+        model TEXT NOT NULL,
+        telescope TEXT NOT NULL,
+        observation TEXT NOT NULL,
+        verdict TEXT NOT NULL CHECK (verdict = 'reject' OR verdict = 'accept' OR verdict = 'review'),
+        score REAL NOT NULL,
+        cnn_score REAL,
+        cluster_score REAL NOT NULL,
+        outlier INTEGER NOT NULL,
+        period_s REAL,
+        period_topo_s REAL,
+        period_bary_s REAL,
+        period_derivative REAL,
+        dm REAL,
+        mjd REAL,
+        duration_s REAL,
+        ra_deg REAL,
+        dec_deg REAL,
+        centre_mhz REAL,
+        bandwidth_mhz REAL,
+        beam INTEGER,
+        snr REAL,
+        reduced_chi2 REAL,
+        duty_cycle REAL
+    );
+
+    CREATE TABLE details (
+        number INTEGER PRIMARY KEY REFERENCES candidates,
+        cluster INTEGER NOT NULL,  -- In its second window, whose numbering is its own; -1 for an outlier.
+        point BLOB NOT NULL,  -- float32 coordinates in the fused space.
+        arrays BLOB NOT NULL
+    );
+
+    -- For accept, review and a sample of rejects.
+    CREATE TABLE planes (number INTEGER PRIMARY KEY REFERENCES candidates, planes BLOB NOT NULL);
+    """,
+)
+VERSION = len(MIGRATIONS)
+
+
+def migrate(connection: sqlite3.Connection, name: str) -> None:
+    """Bring an empty or older store to `VERSION`, one whole step at a time."""
+    (application,), (version,), (tables,) = (
+        connection.execute(query).fetchone()
+        for query in ("PRAGMA application_id", "PRAGMA user_version", "SELECT count(*) FROM sqlite_master")
+    )
+    if tables and application != APPLICATION_ID:
+        raise SifterError(f"{name} is another program's database")
+    if version > VERSION:
+        raise SifterError(
+            f"{name} has store format {version} and this release reads up to {VERSION}: upgrade pulsar-sifter"
+        )
+    for step, script in enumerate(MIGRATIONS[version:], version + 1):
+        connection.executescript(
+            f"BEGIN IMMEDIATE; {script}; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {step}; COMMIT"
+        )

@@ -1,0 +1,98 @@
+"""Spread a job over the machine's cores, with its results in order and a bounded amount in flight."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from typing import Any, Generic, Self, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from sifter.errors import SifterError
+
+State = TypeVar("State")
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_state: Any = None  # In a worker process, what every task there is given.
+
+
+def available_cores() -> int:
+    """The cores that this process may use, which under Slurm or taskset is not the machine's count."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+class Workers(Generic[State]):
+    """Runs `function(state, task)`. One worker means this process.
+
+    Otherwise the first task still runs here, so that the workers, forked after it, inherit its compiled code.
+    """
+
+    def __init__(self, count: int | None, state: State) -> None:
+        self.count = available_cores() if count is None else count
+        if self.count < 1:
+            raise SifterError(f"workers must be at least 1, not {count}")
+        self._state = state
+        self._warm = False
+        self._pool: ProcessPoolExecutor | None = None
+
+    def __enter__(self) -> Self:
+        self._limits = threadpool_limits(1)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)
+        self._limits.restore_original_limits()
+
+    def map(
+        self, function: Callable[[State, Task], Result], tasks: Iterable[Task], ahead: int | None = None
+    ) -> Iterator[Result]:
+        """The results in order, with at most `ahead` tasks started beyond the one awaited."""
+        ahead = 0 if self.count == 1 else 4 * self.count if ahead is None else ahead
+        pending: deque[Future[Result]] = deque()
+        try:
+            for task in tasks:
+                pending.append(self._submit(function, task))
+                while pending and (len(pending) > ahead or pending[0].done()):
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        except BrokenProcessPool:
+            raise SifterError(
+                "a worker process was killed, perhaps for lack of memory; run the command again"
+            ) from None
+
+    def _submit(self, function: Callable[[State, Task], Result], task: Task) -> Future[Result]:
+        if self.count == 1 or not self._warm:
+            self._warm = True
+            done: Future[Result] = Future()
+            done.set_result(function(self._state, task))
+            return done
+        if not self._pool:
+            context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+            self._pool = ProcessPoolExecutor(self.count, context, _start_worker, (self._state,))
+        return self._pool.submit(_call, function, task)
+
+
+def _start_worker(state: object) -> None:
+    global _state
+    _state = state
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+
+
+def _die_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _call(function: Callable[[Any, Task], Result], task: Task) -> Result:
+    return function(_state, task)
