@@ -28,7 +28,17 @@ def broad_band(rng: Generator, setup: Setup) -> Spectra:
     gains = smooth_gain(rng, bands, log_uniform(rng, 0.5, 1 + bands / 3), log_uniform(rng, 0.05, 1.5))
     if rng.random() < 0.2:
         gains *= stretch(rng, bands, rng.uniform(0.2, 0.8))
+    elif rng.random() < 0.25:  # Gain that swings, up in one part of the band and down in another.
+        gains *= smooth_noise(rng, bands, 0.5 + bands * log_uniform(rng, 0.02, 0.3)) + rng.uniform(0, 1)
     return undispersed(setup, gains)
+
+
+def band_patches(rng: Generator, setup: Setup) -> list[Spectra]:
+    """Overlapping parts that cover the band."""
+    count, places = pick(rng, 2, 3, 4, 6), np.linspace(0, 1, setup.shape.bands)
+    whole, width = undispersed(setup, np.ones(len(places))), rng.uniform(0.4, 1.2) / count
+    centres = (np.arange(count) + rng.random(count)) / count
+    return [whole * (np.exp(-(((places - centre) / width) ** 2)) + 1e-3)[:, None] for centre in centres]
 
 
 def narrow_band(rng: Generator, setup: Setup) -> Spectra:
@@ -64,6 +74,8 @@ def periodic(rng: Generator, setup: Setup) -> Spectra:
     wander: Floats = np.zeros(parts)
     if rng.random() < 0.5:
         wander = smooth_noise(rng, parts, log_uniform(rng, 0.6, 1 + parts / 3)) * log_uniform(rng, 0.01, 0.7)
+    elif rng.random() < 0.3:  # The mains: it slips many turns, and rests only where its frequency turns round.
+        wander = smooth_noise(rng, parts, parts * rng.uniform(0.1, 0.4)) * log_uniform(rng, 0.5, 8)
     spectra: Spectra = gain[:, None] * waveform * setup.response * setup.delay(wander / repeats + rng.random())
     return spectra
 

@@ -32,7 +32,7 @@ def draw_example(rng: Generator) -> Example:
         kind, snr = str(rng.choice(NONPULSAR_KINDS, p=_NONPULSAR_SHARES)), np.nan
         period_s, dm = draw_trial(rng, receiver, kind)
         scene = nonpulsar_scene(rng, Setup(receiver, draw_shape(rng, receiver, period_s), period_s, dm), kind)
-    return Example(_as_stored(rng, to_fold(scene)), kind, snr)
+    return Example(_as_stored(rng, to_fold(scene), kind), kind, snr)
 
 
 def draw_trial(rng: Generator, receiver: Receiver, kind: str) -> tuple[float, float]:
@@ -58,12 +58,13 @@ def _draw_pulsar_scene(rng: Generator, receiver: Receiver) -> tuple[Scene, float
     return pulsar_scene(rng, Setup(receiver, shape, pulsar.period_s * ratio, pulsar.dm), pulsar, ratio, snr), snr
 
 
-def _as_stored(rng: Generator, fold: Fold) -> Fold:
+def _as_stored(rng: Generator, fold: Fold, kind: str) -> Fold:
     """Some pipelines fold a dedispersed time series, and some keep each row as bytes scaled to its own range."""
     chance = rng.random()
-    if chance < 0.08:
+    # Dedispersing a whole band weakens periodic interference, so less of it comes as time series.
+    if chance < (0.02 if kind in ("periodic", "narrowband") and fold.header.dm >= 1 else 0.08):
         return fold._replace(freq_phase=fold.profile[None], band_mhz=fold.band_mhz[-1:])
-    if chance < 0.22:
+    if chance > 0.86:
         return fold._replace(time_phase=_to_bytes(fold.time_phase), freq_phase=_to_bytes(fold.freq_phase))
     return fold
 

@@ -44,65 +44,86 @@ def pulsar_scene(
 ) -> Scene:
     """`snr` is a matched filter's, against the receiver's noise and the interference together."""
     signal = fold_pulsar(rng, pulsar, setup, ratio, snr, beam_gain)
-    levels = _draw_levels(rng, setup)
+    levels, white = _draw_levels(rng, setup), setup.response**2
     if rng.random() < 0.1 and setup.dm * setup.turns_per_dm[0] > 2 * pulsar.width / ratio:
         signal = [_subtract_band_mean(setup, component) for component in signal]
-    if _strength(setup, _zap(signal, *levels)) < 0.3 * _strength(setup, signal):  # No search finds what is zapped.
+    if strength(_zap(signal, *levels), white) < 0.3 * strength(signal, white):  # No search finds what is zapped.
         levels = _draw_levels(rng, setup, zap=False)
     signal, background = _zap(signal, *levels), _zap(_draw_background(rng, setup), *levels)
-    gain = snr / _strength(setup, signal, background)
-    return Scene(setup, [c.scaled(gain) for c in signal] + background, _draw_noise(rng, setup, *levels, luck=0))
+    rest = sum((np.abs(c.time) ** 2).sum(axis=0) * np.abs(c.band.sum(axis=0)) ** 2 for c in background)
+    gain = snr / strength(signal, white + rest)
+    return Scene(setup, [c.scaled(gain) for c in signal] + background, _draw_noise(rng, setup, *levels))
 
 
 def nonpulsar_scene(rng: Generator, setup: Setup, kind: str) -> Scene:
-    if kind == "noise":
-        levels = _draw_levels(rng, setup)
-        background = _zap(_draw_background(rng, setup), *levels)
-        return Scene(setup, background, _draw_noise(rng, setup, *levels, luck=pick(rng, 0.4, 1, 1, 1, 1, 1)))
-    if kind != "narrowband" and rng.random() < 0.55:  # A search finds undispersed signals where they smear little.
+    signal: list[Component] = []
+    if kind not in ("noise", "narrowband") and rng.random() < 0.55:
+        # A search finds undispersed signals where they smear little.
         setup = replace(setup, dm=min(setup.dm, log_uniform(rng, 0.02, 3) / setup.turns_per_dm[0]))
     if kind == "red_noise":
-        signal = _draw_red_noise(rng, setup, log_uniform(rng, 1.5, 60), luck=rng.uniform(0, 0.9))
-    else:
-        signal = [_draw_interference(rng, setup, kind) for _ in range(pick(rng, 1, 1, 1, 2))]
-    setup, signal = search.tune(rng, setup, signal)
-    if kind != "red_noise":
-        snr = log_uniform(rng, 4, 30) if rng.random() < 0.65 else log_uniform(rng, 30, 2000)
-        signal = [c.scaled(snr / _strength(setup, signal)) for c in signal]
+        signal = _draw_red_noise(rng, setup, log_uniform(rng, 1.5, 60))
+        if rng.random() < 0.4:
+            setup, signal = search.tune(rng, setup, signal)
+    elif kind != "noise":
+        setup, signal = search.tune(rng, setup, _draw_interference(rng, setup, kind))
+        snr = log_uniform(rng, 5, 40) if rng.random() < 0.65 else log_uniform(rng, 40, 2000)
+        signal = [component.scaled(snr / strength(signal, setup.response**2)) for component in signal]
     levels = _draw_levels(rng, setup)
-    components = _zap(signal + _draw_background(rng, setup), *levels)
-    return Scene(setup, components, _draw_noise(rng, setup, *levels, luck=pick(rng, 0, 0, 0.3)))
+    scene = Scene(setup, _zap(signal + _draw_background(rng, setup), *levels), _draw_noise(rng, setup, *levels))
+    luck = pick(rng, 0.4, 1, 1, 1, 1, 1) if "noise" in kind else pick(rng, 0, 0, 0, 0.4, 0.8)
+    return _make_lucky(rng, scene, luck) if luck else scene
 
 
-def _draw_interference(rng: Generator, setup: Setup, kind: str) -> Component:
-    time = interference.impulses(rng, setup) if kind == "burst" else interference.periodic(rng, setup)
-    narrow = kind == "narrowband" or (kind == "burst" and rng.random() < 0.4)
-    band = interference.narrow_band(rng, setup) if narrow else interference.broad_band(rng, setup)
-    return interference.in_unit_band(time, band)
+def _make_lucky(rng: Generator, scene: Scene, luck: float) -> Scene:
+    """Condition the scene on a profile that is the best of many. Each source of scatter gives its share of it."""
+    setup, components, noise = scene
+    scatters = [np.abs(c.time - c.time.mean(axis=0)) ** 2 for c in components]
+    gains = [c.band.sum(axis=0) for c in components]
+    variance = setup.response**2 + sum(s.sum(axis=0) * np.abs(g) ** 2 for s, g in zip(scatters, gains, strict=True))
+    drawn = (noise.time_levels @ noise.time * setup.response + sum(c.profile for c in components)) / np.sqrt(variance)
+    pull = (search.lucky_noise(rng, setup, drawn, luck) - drawn) / np.sqrt(variance)
+    components = [
+        Component(c.time + np.outer(s.sum(axis=1) / (s.sum() + 1e-30), s.sum(axis=0) * g.conj() * pull), c.band)
+        for c, s, g in zip(components, scatters, gains, strict=True)
+    ]
+    noise = noise._replace(
+        time=noise.time + np.outer(noise.time_levels, pull * setup.response),
+        band=noise.band + np.outer(noise.band_levels, pull * setup.response),
+    )
+    return Scene(setup, components, noise)
 
 
-def _draw_red_noise(rng: Generator, setup: Setup, level: float, luck: float) -> list[Component]:
-    spectrum = interference.red_spectrum(rng, setup) * level
+def _draw_interference(rng: Generator, setup: Setup, kind: str) -> list[Component]:
     components = []
-    for source in range(pick(rng, 1, 1, 2, 3, 5)):
-        time = interference.red_noise(rng, setup, spectrum)
-        if luck and source == 0:
-            drawn = time.sum(axis=0) / spectrum
-            weights = (np.abs(time) ** 2).sum(axis=1)
-            time += np.outer(weights / weights.sum(), (search.lucky_noise(rng, setup, drawn, luck) - drawn) * spectrum)
-        band = pick(rng, interference.broad_band, interference.broad_band, interference.narrow_band)(rng, setup)
-        components.append(interference.in_unit_band(time * (rng.uniform(0.2, 1) if source else 1), band))
+    for _ in range(pick(rng, 1, 1, 1, 2)):
+        time = interference.impulses(rng, setup) if kind == "burst" else interference.periodic(rng, setup)
+        narrow = kind == "narrowband" or (kind == "burst" and rng.random() < 0.4)
+        band = interference.narrow_band(rng, setup) if narrow else interference.broad_band(rng, setup)
+        components.append(interference.in_unit_band(time, band))
     return components
+
+
+def _draw_red_noise(rng: Generator, setup: Setup, level: float) -> list[Component]:
+    spectrum = interference.red_spectrum(rng, setup) * level
+    if rng.random() < 0.4:  # Each part of the band varies on its own.
+        bands = interference.band_patches(rng, setup)
+    else:
+        choices = (interference.broad_band, interference.broad_band, interference.narrow_band)
+        bands = [pick(rng, *choices)(rng, setup) for _ in range(pick(rng, 1, 1, 2, 3))]
+    return [
+        interference.in_unit_band(interference.red_noise(rng, setup, spectrum * rng.uniform(0.4, 1)), band)
+        for band in bands
+    ]
 
 
 def _draw_background(rng: Generator, setup: Setup) -> list[Component]:
     """Interference that happens to be in the data. It is drawn alike for every kind of candidate."""
     background = []
     if rng.random() < (0.5 if setup.period_s > 0.1 else 0.15):
-        background += _draw_red_noise(rng, setup, log_uniform(rng, 0.5, 15), luck=0)
+        background += _draw_red_noise(rng, setup, log_uniform(rng, 0.5, 15))
     for kind in ("burst", "periodic", "narrowband"):
         if rng.random() < 0.13:
-            component = _draw_interference(rng, setup, kind)
+            component = _draw_interference(rng, setup, kind)[0]
             if kind != "burst":  # At a period of its own, so it slides through the fold.
                 slide = rng.uniform(2, 12) * pick(rng, -1, 1) * setup.times
                 component = Component(component.time * setup.delay(slide), component.band)
@@ -111,14 +132,11 @@ def _draw_background(rng: Generator, setup: Setup) -> list[Component]:
     return background
 
 
-def _strength(setup: Setup, signal: list[Component], background: list[Component] | None = None) -> float:
-    """The S/N of the summed profile."""
+def strength(signal: list[Component], noise_power: Floats) -> float:
+    """A matched filter's S/N for the summed profile, given the noise's power in each harmonic."""
     power = np.abs(sum(component.profile for component in signal)) ** 2 + 1e-30
-    noise = setup.response**2
-    for component in background or ():
-        noise = noise + (np.abs(component.time) ** 2).sum(axis=0) * np.abs(component.band.sum(axis=0)) ** 2
     # A search whitens the noise and the eye does not: take the mean of the two.
-    whitened, plain = 2 * (power / noise).sum(), 2 * power.sum() ** 2 / (power @ noise)
+    whitened, plain = 2 * (power / noise_power).sum(), 2 * power.sum() ** 2 / (power @ noise_power)
     return float((whitened * plain) ** 0.25)
 
 
@@ -150,15 +168,12 @@ def _zap(components: list[Component], time_levels: Floats, band_levels: Floats) 
     return [Component(c.time * time_kept, c.band * band_kept) for c in components]
 
 
-def _draw_noise(rng: Generator, setup: Setup, time_levels: Floats, band_levels: Floats, luck: float) -> Noise:
+def _draw_noise(rng: Generator, setup: Setup, time_levels: Floats, band_levels: Floats) -> Noise:
     """Both planes are sums of the same cells, so they are made to agree on the profile."""
     harmonics = len(setup.harmonics)
     time, band = (
         complex_noise(rng, len(time_levels), harmonics),
         complex_noise(rng, len(band_levels), harmonics),
     )
-    drawn = time_levels @ time
-    profile = search.lucky_noise(rng, setup, drawn, luck) if luck else drawn
-    time += np.outer(time_levels, profile - drawn)
-    band += np.outer(band_levels, profile - band_levels @ band)
+    band += np.outer(band_levels, time_levels @ time - band_levels @ band)
     return Noise(time_levels, band_levels, time, band)

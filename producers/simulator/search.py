@@ -5,29 +5,33 @@ from functools import cache
 
 import numpy as np
 from numpy.random import Generator
-from scipy.special import gammainccinv
+from scipy.special import gammainccinv, ndtri
 
 from sifter.arrays import Floats
 from sifter.producers.simulator.setups import Component, Setup, Spectra, log_uniform, pick
 
 _TUNED_HARMONICS = 8
+# The mean and deviation of the logarithm of the trials that a candidate beat. It gives a typical boxcar S/N of 5.7,
+# and 8 at the most in a night.
+_TRIALS_LOG10 = (8.2, 1.6)
 
 
 def lucky_noise(rng: Generator, setup: Setup, drawn: Spectra, luck: float = 1.0) -> Spectra:
     """A profile's unit noise `drawn`, changed to be the best of many trials. `luck` scales the trials' logarithm."""
     best = drawn.copy()
+    chance = 10 ** (-luck * max(rng.normal(*_TRIALS_LOG10), 2))
     if rng.random() < 0.65:  # Found by summing the power of harmonics, whatever their phases.
         step = min(pick(rng, 1, 1, 1, 1, 1, 1, 2, 3), len(drawn))
         summed = best[step - 1 :: step][: pick(rng, 1, 1, 2, 4, 8, 8, 16, 16)]
-        power = gammainccinv(len(summed), 10 ** (-luck * rng.triangular(3, 8, 12)))
+        power = gammainccinv(len(summed), chance)
         summed *= max(1.0, np.sqrt(power / np.vdot(summed, summed).real))
         return best
     # Found, or refined, with a boxcar: the noise takes a pulse's shape.
     width = log_uniform(rng, 0.01, 0.3)
     template = np.exp(-2 * (np.pi * 0.42 * width * setup.harmonics) ** 2) * setup.delay(rng.random())
     template /= np.linalg.norm(template)
-    snr = min(rng.normal(6.0, 0.8), 8.5) * luck**0.5
-    best += template * (snr / 2**0.5 - np.vdot(template, drawn).real)
+    snr = -ndtri(chance)
+    best += template * max(0.0, snr / 2**0.5 - np.vdot(template, drawn).real)
     return best
 
 
@@ -40,7 +44,7 @@ def tune(rng: Generator, setup: Setup, components: list[Component]) -> tuple[Set
         profiles = steering[:harmonics] @ np.asarray(plane, np.complex64).T[:, :, None]
         turn = setup.delay(drifts[(np.abs(profiles[..., 0]) ** 2).sum(axis=0).argmax()])
         components = [Component(c.time * turn, c.band) for c in components]
-    if rng.random() < 0.75:
+    if rng.random() < 0.8:
         plane = sum(c.band[:, :harmonics] * c.time[:, :harmonics].sum(axis=0) for c in components)
         dm_per_turn = 1 / setup.turns_per_dm[0]
         trials = np.maximum(setup.dm + np.linspace(-1, 1, 25) * log_uniform(rng, 0.15, 2.0) * dm_per_turn, 0)

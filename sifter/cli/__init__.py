@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -11,7 +12,8 @@ from sifter.cli import reviewing, run, simulate, streaming
 from sifter.errors import SifterError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (run.run, simulate.simulate, *reviewing.COMMANDS, *streaming.COMMANDS):
+_COMMANDS: list[Callable[..., None]] = [run.run, simulate.simulate, *reviewing.COMMANDS, *streaming.COMMANDS]
+for command in _COMMANDS:
     app.command()(command)
 
 
