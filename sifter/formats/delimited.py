@@ -1,0 +1,175 @@
+"""Read a table of text as people and spreadsheets save it.
+
+Any usual separator and line end will do. Empty rows, `#` comments, titles above the header and spaces around cells
+are passed over. What cannot be read in just one way is refused, with its line number.
+"""
+
+import csv
+import math
+import os
+import re
+import stat
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from sifter.errors import SifterError
+from sifter.formats.names import printable
+
+MAX_BYTES = 64 << 20
+_SEPARATORS = ("\t", ";", "|", ",", " ")  # The earlier wins a tie: a comma may be a decimal mark.
+_SAMPLED_LINES = 200
+_BLANKS = {"", "*", "-", "--", "?", "na", "n/a", "#n/a", "nan", "none", "null", "unknown"}
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+class Row(NamedTuple):
+    line: int  # From 1.
+    cells: list[str]
+
+
+def fault(path: Path, line: int, problem: str) -> SifterError:
+    return SifterError(f"{printable(str(path))}, line {line}: {problem}")
+
+
+def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
+    """A UTF-8 file's text, with every line ending in a line feed alone."""
+    name = printable(str(path))
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):
+            raise SifterError(f"{name} is not a regular file")
+        if status.st_size > max_bytes:
+            raise SifterError(f"{name}: {status.st_size:,} bytes is over the limit of {max_bytes >> 20} MiB")
+        return path.read_text("utf-8-sig")
+    except OSError as error:
+        raise SifterError(f"{name}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SifterError(f'{name} is not UTF-8 text: save it as UTF-8 ("CSV UTF-8" in a spreadsheet)') from None
+
+
+def is_blank(cell: str) -> bool:
+    """Whether a cell is one of the ways of writing "not known"."""
+    return cell.lower() in _BLANKS
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell.replace("\N{MINUS SIGN}", "-")))
+
+
+def plain_name(heading: str) -> str:
+    """A heading without case, spaces or punctuation: `Period (ms)` is `periodms`."""
+    return re.sub(r"[\W_]", "", heading.lower())
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    rows: list[Row]
+    columns: dict[str, int] = field(default_factory=dict)  # Filled by `under_header`.
+
+    def fault(self, row: Row, problem: str) -> SifterError:
+        return fault(self.path, row.line, problem)
+
+    def under_header(self, names: Mapping[str, Sequence[str]], required: Sequence[Sequence[str]]) -> "Table":
+        """The rows below the header, with its columns found.
+
+        `names` gives each column's other spellings, as `plain_name`s. The header is the first row that has one
+        column from each group in `required`.
+        """
+        meanings = {spelling: name for name, others in names.items() for spelling in (plain_name(name), *others)}
+        fewest = list(required)
+        for index, header in enumerate(self.rows[:_SAMPLED_LINES]):
+            found = [meanings.get(plain_name(cell)) for cell in header.cells]
+            if missing := [group for group in required if not set(group) & set(found)]:
+                fewest = min(fewest, missing, key=len)
+                continue
+            columns = {name: place for place, name in enumerate(found) if name}
+            if twice := [name for name in columns if found.count(name) > 1]:
+                raise self.fault(header, f"two columns give {twice[0]}: remove or rename one")
+            rows = [row for row in self.rows[index + 1 :] if row.cells != header.cells]
+            for row in rows:
+                if any(row.cells[len(header.cells) :]):
+                    raise self.fault(row, f"{len(row.cells)} cells under a header of {len(header.cells)}")
+            return Table(self.path, rows, columns)
+        wanted = "; ".join(" or ".join(group) for group in fewest)
+        raise SifterError(f"{printable(str(self.path))} needs a header row that names these columns: {wanted}")
+
+    def text(self, row: Row, column: str | int) -> str:
+        """A cell by its column's name or place; empty if there is none."""
+        place = column if isinstance(column, int) else self.columns.get(column, len(row.cells))
+        return row.cells[place] if place < len(row.cells) else ""
+
+    def number(self, row: Row, column: str | int) -> float:
+        """A finite number, or NaN for a blank. A decimal comma is read as one where it can be nothing else."""
+        cell = self.text(row, column)
+        if is_blank(cell):
+            return math.nan
+        name = f"column {column + 1}" if isinstance(column, int) else column
+        if _THOUSANDS.fullmatch(cell) and not self._has_decimal_commas:
+            meanings = f"{cell.replace(',', '')} or {cell.replace(',', '.')}"
+            raise self.fault(row, f"{name} is {cell!r}, which may mean {meanings}: write one of those")
+        value = float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-")) if is_number(cell) else math.nan
+        if not math.isfinite(value):
+            raise self.fault(row, f"{name} is {cell[:40]!r}, which is not a number")
+        return value
+
+    @cached_property
+    def _has_decimal_commas(self) -> bool:
+        cells = (cell for row in self.rows for cell in row.cells if "," in cell)
+        return any(is_number(cell) and not _THOUSANDS.fullmatch(cell) for cell in cells)
+
+
+def read_table(path: Path, max_bytes: int = MAX_BYTES) -> Table:
+    return parse_table(path, read_text(path, max_bytes))
+
+
+def parse_table(path: Path, text: str) -> Table:
+    """Every row that holds something, titles and header included.
+
+    Of the comments above the first row, the last is kept without its `#` if it is as wide as that row and holds no
+    number, since it is then the header.
+    """
+    if "\0" in text:
+        raise SifterError(f'{printable(str(path))} is not UTF-8 text: save it as UTF-8 ("CSV UTF-8" in a spreadsheet)')
+    lines = text.split("\n")
+    sample = [line for line in lines[: 10 * _SAMPLED_LINES] if line.strip() and not line.lstrip().startswith("#")]
+    separator = max(_SEPARATORS, key=lambda separator: _agreement(sample[:_SAMPLED_LINES], separator))
+    rows: list[Row] = []
+    heading: list[str] = []
+    for row in _split(path, lines, separator):
+        if not row.cells[0].startswith("#"):
+            if not rows and len(heading) == len(row.cells) and not any(map(is_number, heading)):
+                rows.append(Row(row.line - 1, heading))
+            rows.append(row)
+        elif not rows:
+            heading = [row.cells[0].lstrip("# "), *row.cells[1:]]
+            heading = heading[1:] if separator == " " and not heading[0] else heading
+    return Table(path, rows)
+
+
+def _agreement(lines: list[str], separator: str) -> float:
+    """How many lines this separator cuts into the same number of cells. Spaces count for less: cells hold them too."""
+    counts = Counter(
+        re.sub(r'"[^"]*"', "x", " ".join(line.split()) if separator == " " else line).count(separator) for line in lines
+    )
+    del counts[0]
+    return max(counts.values(), default=0) * (0.45 if separator == " " else 1)
+
+
+def _split(path: Path, lines: list[str], separator: str) -> Iterator[Row]:
+    tidy = (" ".join(line.split()) if separator == " " else line for line in lines)
+    unquoted_comments = (line.replace('"', "") if line.lstrip().startswith("#") else line for line in tidy)
+    reader = csv.reader(unquoted_comments, delimiter=separator, skipinitialspace=True, strict=True)
+    start = 1
+    try:
+        for cells in reader:
+            if any(cells := [cell.strip() for cell in cells]):
+                yield Row(start, cells)
+            start = reader.line_num + 1
+    except csv.Error as error:
+        raise fault(path, start, f"a quotation mark is out of place, or a cell is too long ({error})") from None

@@ -1,0 +1,205 @@
+"""Read known pulsars from `psrcat.db`, PRESTO's `psr_catalog.txt`, or a survey's table of discoveries."""
+
+import math
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator
+from decimal import Decimal
+from pathlib import Path
+from typing import NamedTuple
+
+from sifter.errors import SifterError
+from sifter.formats.delimited import Row, Table, fault, is_blank, is_number, parse_table, read_text
+from sifter.sources import sky
+
+_UNKNOWN_ORBIT = 5e-4  # The v/c allowed to a binary whose orbit is not given.
+_NUMBERS = ("F0", "F1", "P0", "P1", "PEPOCH", "DM", "PB", "FB0", "A1", "ECC", "ELONG", "ELAT")
+_KEYS = ("PSRJ", "RAJ", "DECJ", "BINARY", *_NUMBERS)
+_PSRCAT_LINE = re.compile(rf"\n(@|(?:{'|'.join(_KEYS)})(?!\S))[ \t]*(\S*)[ \t]*(\d*)(?!\S)")
+_COLUMNS = {
+    "name": ("psr", "psrj", "jname", "pulsar", "source", "pulsarname", "sourcename", "psrname"),
+    "period_s": ("p0", "p0s", "ps", "periodsec", "periodseconds", "spinperiods"),
+    "period_ms": ("p0ms", "pms", "spinperiodms"),
+    "frequency_hz": ("f0", "f0hz", "fhz", "freqhz"),
+    "period": ("p", "spinperiod"),
+    "dm": ("dmpccm3", "dmpccc", "dmcm3pc", "dmpccm³", "dispersionmeasure"),
+    "pdot": ("p1", "periodderivative", "pdotss"),
+    "epoch_mjd": ("pepoch", "epoch", "mjd"),
+    "binary": (),
+    **sky.POSITION_COLUMNS,
+}
+_SPINS = ("period_s", "period_ms", "frequency_hz")
+
+
+class Pulsar(NamedTuple):
+    """What is not known is NaN."""
+
+    name: str
+    frequency_hz: float  # Barycentric, at the epoch.
+    frequency_error: float  # As a share of the frequency, with the orbit's largest Doppler shift.
+    frequency_derivative: float
+    epoch_mjd: float
+    dm: float
+    dm_error: float
+    ra_deg: float
+    dec_deg: float
+    position_error_deg: float
+
+
+class Catalogue(NamedTuple):
+    is_atnf: bool
+    pulsars: list[Pulsar]
+
+
+class _Value(NamedTuple):
+    line: int
+    text: str
+    error: float = 0.0  # In units of the last digit.
+
+
+def read_catalogue(path: Path) -> Catalogue:
+    """The format is told from the content. Pulsars of the ATNF catalogue that have no period are left out."""
+    text = read_text(path)
+    if re.search(r"^PSRJ[ \t]+[JB]?\d", text, re.MULTILINE):
+        catalogue = Catalogue(True, _from_entries(path, _psrcat_entries(path, text)))
+    elif text.lstrip().startswith("#;"):
+        catalogue = Catalogue(True, _from_entries(path, _presto_entries(path, text)))
+    else:
+        table = parse_table(path, text).under_header(_COLUMNS, [["name"], [*_SPINS, "period"], ["dm"]])
+        catalogue = Catalogue(False, [_from_row(table, row) for row in table.rows])
+    if catalogue.is_atnf and not catalogue.pulsars:
+        raise SifterError(f"{path} holds no pulsar with a period (F0 or P0)")
+    return catalogue
+
+
+def find_installed() -> Path | None:
+    """The catalogue of an installed psrcat or PRESTO."""
+    places = [Path(file)] if (file := os.environ.get("PSRCAT_FILE")) else []
+    if psrcat := shutil.which("psrcat"):
+        places.append(Path(psrcat).resolve().with_name("psrcat.db"))
+    prefixes = [Path(prefix) for prefix in (os.environ.get("PRESTO"), os.environ.get("CONDA_PREFIX")) if prefix]
+    if prepfold := shutil.which("prepfold"):
+        prefixes.append(Path(prepfold).resolve().parent.parent)
+    for prefix in (*prefixes, Path(sys.prefix)):
+        places += [prefix / "share/presto/psr_catalog.txt", prefix / "lib/psr_catalog.txt"]
+    return next(filter(os.path.isfile, places), None)
+
+
+def _psrcat_entries(path: Path, text: str) -> Iterator[dict[str, _Value]]:
+    entry: dict[str, _Value] = {}
+    text, line, read = "\n" + text, 0, 0
+    for match in _PSRCAT_LINE.finditer(text):
+        line, read = line + text.count("\n", read, match.end()), match.end()
+        key, value, error = match.groups()
+        if key == "PSRJ" and key in entry:
+            raise fault(path, line, "a second PSRJ in one entry: a line of @--- is missing above it")
+        if key != "@":
+            entry.setdefault(key, _Value(line, value, float(error or 0)))
+        elif entry:
+            yield entry
+            entry = {}
+    if entry:
+        yield entry
+
+
+def _presto_entries(path: Path, text: str) -> Iterator[dict[str, _Value]]:
+    """psrcat's long format with semicolons, in which a number's error is in the next cell."""
+    rows = [Row(number, line.strip().split(";")) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    header = rows[0].cells
+    places = {key: header.index(key) for key in _KEYS if key in header}
+    for line, cells in rows[1:]:
+        if not cells[0] or cells[0].startswith("#"):
+            continue  # The units.
+        if len(cells) != len(header):
+            raise fault(path, line, f"{len(cells)} cells under a header of {len(header)}")
+        entry = {key: _Value(line, cells[place]) for key, place in places.items() if cells[place] != "*"}
+        for key in entry.keys() & {"F0", "P0", "DM"}:
+            if is_number(value := entry[key].text) and is_number(error := cells[places[key] + 1]):
+                entry[key] = _Value(line, value, float(error.replace(",", ".")) / _last_digit(value))
+        yield entry
+
+
+def _from_entries(path: Path, entries: Iterator[dict[str, _Value]]) -> list[Pulsar]:
+    return [pulsar for entry in entries if (pulsar := _from_entry(path, entry))]
+
+
+def _from_entry(path: Path, entry: dict[str, _Value]) -> Pulsar | None:
+    numbers = dict.fromkeys(_NUMBERS, math.nan)
+    for key in entry.keys() & numbers.keys():
+        line, text, _ = entry[key]
+        numbers[key] = float(text) if is_number(text) and "," not in text else math.nan
+        if not math.isfinite(numbers[key]) or (key in ("F0", "P0", "PB") and numbers[key] <= 0):
+            raise fault(path, line, f"{key} cannot be {text[:40]!r}")
+    if "PSRJ" not in entry:
+        raise fault(path, min((value.line for value in entry.values()), default=1), "this entry has no PSRJ")
+    if not (spin := next((key for key in ("F0", "P0") if key in entry), None)):
+        return None
+
+    position = math.nan, math.nan, 0.0
+    if "RAJ" in entry and "DECJ" in entry:
+        for line, ra, dec in (
+            (entry["RAJ"].line, entry["RAJ"].text, "0"),
+            (entry["DECJ"].line, entry["RAJ"].text, entry["DECJ"].text),
+        ):
+            try:
+                position = sky.parse_position(ra, dec)
+            except ValueError as error:
+                raise fault(path, line, str(error)) from None
+    elif "ELONG" in entry and "ELAT" in entry:
+        position = *sky.from_ecliptic(numbers["ELONG"], numbers["ELAT"]), 0.0
+
+    frequency_hz = numbers["F0"] if spin == "F0" else 1 / numbers["P0"]
+    orbit_hz = numbers["FB0"] if "FB0" in entry else 1 / (86400 * numbers["PB"])
+    eccentricity = numbers["ECC"] if 0 <= numbers["ECC"] < 1 else 0.0
+    orbit = 2 * math.pi * abs(numbers["A1"] * orbit_hz) * math.sqrt((1 + eccentricity) / (1 - eccentricity))
+    if math.isnan(orbit):
+        orbit = _UNKNOWN_ORBIT if entry.keys() & {"BINARY", "PB", "FB0"} else 0.0
+    return Pulsar(
+        entry["PSRJ"].text,
+        frequency_hz,
+        _error(entry[spin]) / numbers[spin] + orbit,
+        numbers["F1"] if "F1" in entry else -numbers["P1"] * frequency_hz * frequency_hz,
+        numbers["PEPOCH"],
+        numbers["DM"],
+        _error(entry["DM"]) if "DM" in entry else 0.0,
+        *position,
+    )
+
+
+def _from_row(table: Table, row: Row) -> Pulsar:
+    if is_blank(name := table.text(row, "name")):
+        raise table.fault(row, "the pulsar has no name")
+    if not (spin := next((column for column in _SPINS if not is_blank(table.text(row, column))), None)):
+        unitless = "period" in table.columns and not table.columns.keys() & set(_SPINS)
+        problem = "the period has no unit: name its column period_s or period_ms" if unitless else "there is no period"
+        raise table.fault(row, problem)
+    value, dm = table.number(row, spin), table.number(row, "dm")
+    if not 1e-6 < value < 1e9:
+        raise table.fault(row, f"{spin} cannot be {value:g}")
+    if dm < 0:
+        raise table.fault(row, f"dm cannot be {dm:g}")
+    frequency_hz = {"period_s": 1 / value, "period_ms": 1000 / value, "frequency_hz": value}[spin]
+    binary = table.text(row, "binary").lower()
+    orbit = 0.0 if is_blank(binary) or binary in ("0", "n", "no", "false") else _UNKNOWN_ORBIT
+    return Pulsar(
+        name,
+        frequency_hz,
+        _error(_Value(row.line, table.text(row, spin))) / value + orbit + 1e-4,  # It may be topocentric.
+        -table.number(row, "pdot") * frequency_hz * frequency_hz,
+        table.number(row, "epoch_mjd"),
+        dm,
+        0.0 if math.isnan(dm) else _error(_Value(row.line, table.text(row, "dm"))) + 0.02 * dm,
+        *sky.read_position(table, row),
+    )
+
+
+def _error(value: _Value) -> float:
+    """Three times the quoted error, and no less than what rounding hides."""
+    return _last_digit(value.text) * max(3 * value.error, 0.5)
+
+
+def _last_digit(number: str) -> float:
+    exponent = Decimal(number.replace(",", ".").replace("\N{MINUS SIGN}", "-")).as_tuple().exponent
+    return 10.0 ** min(max(int(exponent), -300), 300)
