@@ -38,6 +38,10 @@ class Bundle:
     feature_kind: str = FEATURE_KIND
     training: dict[str, Any] = field(default_factory=dict)  # How it was made; for people to read.
 
+    def __post_init__(self) -> None:
+        if not (isinstance(self.unit_size, int) and self.unit_size > 0):
+            raise ValueError(f"unit_size must be a positive whole number, not {self.unit_size!r}")
+
     @cached_property
     def identity(self) -> str:
         """Changes whenever anything in the bundle does."""

@@ -21,6 +21,7 @@ _NUMBERS = "9d" + "f4x3d" * 3 + "7d"
 _COUNTS_BYTES, _POSITION_BYTES, _NUMBERS_BYTES = (struct.calcsize(f"<{f}") for f in (_COUNTS, _POSITION, _NUMBERS))
 _MAX_STRING_BYTES = 4096
 _SEXAGESIMAL = re.compile(rb"\s*([+-]?)(\d+):(\d+):(\d+(?:\.\d*)?)")
+_POSITION_TEXT = re.compile(rb"Unknown\0|\s*\d+:\d\d:\d\d")
 
 Triple = tuple[float, float, float]
 
@@ -68,7 +69,10 @@ def find_layout(head: memoryview, size: int) -> Layout:
     claimed = None
     for order in "<>":
         if layout := _layout_in(order, head):
-            if size in (layout.size, layout.size - _POSITION_BYTES):
+            if size == layout.size:
+                return layout
+            # Files from before 2003 have no position; a newer one that has lost its last 32 bytes still does.
+            if size == layout.size - _POSITION_BYTES and not _POSITION_TEXT.match(head, layout.strings_end):
                 return layout
             claimed = claimed or layout
     if claimed:

@@ -70,6 +70,8 @@ def reduce(fold: Fold) -> Records:
     if parts == 1:  # No scatter in time to take the noise from.
         plain = band if bands > 1 else _split_alternate_bins(fold.time_phase)
         time, time_live, time_loudest = planes.level_rows(plain)
+        if np.count_nonzero(time_live) < 2:
+            raise BadCandidate("a lone profile with too few bins to measure its noise")
         time_rows = len(fold.freq_phase) if bands > 1 else 2
     snr, width, start, rows = pulse.measure(time, time_live, time_loudest, evidence[_TIME])
     centre = start + width // 2
