@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SEED ?= 1
 
-.PHONY: install demo test lint model bench clean
+.PHONY: install demo test lint model bench bench-streaming kafka kafka-stop clean
 
 install: .venv/.run
 
@@ -13,6 +13,10 @@ install: .venv/.run
 
 .venv/.dev: .venv/.run
 	$(BIN)/pip install --quiet --editable '.[dev,mpi,train]'
+	touch $@
+
+.venv/.mpi: .venv/.run
+	$(BIN)/pip install --quiet --editable '.[mpi]'
 	touch $@
 
 demo: install
@@ -36,6 +40,16 @@ model: .venv/.dev
 
 bench: install
 	$(BIN)/python benchmarks/speed.py
+
+bench-streaming: .venv/.mpi
+	$(BIN)/python benchmarks/streaming.py
+
+# One Apache Kafka node on 127.0.0.1:9092, with its data in .kafka.
+kafka: .venv/.mpi
+	deploy/kafka/kafka.sh start
+
+kafka-stop:
+	deploy/kafka/kafka.sh stop
 
 clean:
 	rm -rf build dist out *.egg-info .mypy_cache .pytest_cache .ruff_cache .hypothesis

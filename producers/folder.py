@@ -1,8 +1,10 @@
 """Find candidate files, and read and reduce them."""
 
+import itertools
 import math
 import os
 import re
+import time
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -13,16 +15,23 @@ from sifter.formats.files import Reader
 from sifter.formats.fold import Fold
 from sifter.formats.names import BEAM_PATTERN, find_beam, is_candidate, is_sidecar, printable
 from sifter.reduction.record import RECORD, reduce
-from sifter.stream import Batch, Entry
+from sifter.stream import PIECE_FILES, Batch, Entry
+
+_LONGEST_TEXT = 500  # Of what a file's content puts in its entry, which has to fit in a message.
 
 
-def count_files(paths: Sequence[str]) -> int:
-    """How many files `find_files` will give. Raises if a path is missing, or if a folder holds no candidates."""
+def check_paths(paths: Sequence[str]) -> None:
     for path in paths:
         try:
             os.stat(path)
         except OSError as error:
             raise SifterError(f"{printable(path)}: {error.strerror}") from None
+
+
+def count_files(paths: Sequence[str]) -> int:
+    """How many files `find_files` will give. Raises if a path is missing, or if a folder holds no candidates."""
+    check_paths(paths)
+    for path in paths:
         if os.path.isdir(path) and not any(find_files([path])):
             raise SifterError(f"{printable(path)} holds no candidates (.pfd, .phcx or .phcx.gz), at any depth")
     if not (count := sum(1 for _ in find_files(paths))):
@@ -67,11 +76,15 @@ def _list(folder: str) -> tuple[list[str], list[str]]:
     names, folders = [], []
     with os.scandir(folder) as items:
         for item in items:
-            if os.path.isdir(item) if item.is_symlink() else item.is_dir():
+            if is_folder(item):
                 folders.append(item.path)
             elif is_candidate(item.name):
                 names.append(item.name)
     return names, folders
+
+
+def is_folder(item: os.DirEntry[str]) -> bool:
+    return os.path.isdir(item) if item.is_symlink() else item.is_dir()
 
 
 def describe(path: str) -> Entry:
@@ -95,12 +108,26 @@ def reduce_file(reader: Reader, path: str, beams: re.Pattern[str] = BEAM_PATTERN
 def read_batch(reader: Reader, files: Sequence[Entry], beams: re.Pattern[str] = BEAM_PATTERN) -> Batch:
     """Read and reduce. A bad file becomes an entry with a reason."""
     entries, records, count = [], np.empty(len(files), RECORD), 0
-    for file in files:
+    for path, size, mtime_ns, *_ in files:
         try:
-            identity, fold, records[count : count + 1] = reduce_file(reader, file.path, beams)
+            identity, fold, records[count : count + 1] = reduce_file(reader, path, beams)
         except BadCandidate as error:
-            entries.append(file._replace(reason=str(error)))
+            entries.append(Entry(path, size, mtime_ns, reason=str(error)[:_LONGEST_TEXT], seen_ns=time.time_ns()))
         else:
-            entries.append(Entry(file.path, file.size, file.mtime_ns, identity, "", fold.telescope, fold.observation))
+            names = fold.telescope[:_LONGEST_TEXT], fold.observation[:_LONGEST_TEXT]
+            entries.append(Entry(path, size, mtime_ns, identity, "", *names, time.time_ns()))
             count += 1
     return Batch(entries, (records[:count],))
+
+
+def load(reader: Reader, batch: Batch, beams: re.Pattern[str] = BEAM_PATTERN) -> Batch:
+    """The batch with its records, which are read from its files if it has none."""
+    return batch if batch.columns else read_batch(reader, batch.entries, beams)
+
+
+def in_batches(files: Iterator[Entry]) -> Iterator[Batch]:
+    """Batches to be read. The first are small, so that a short run reaches every worker too."""
+    for size in itertools.count(8, 8):
+        if not (chunk := list(itertools.islice(files, min(size, PIECE_FILES)))):
+            return
+        yield Batch(chunk)

@@ -1,40 +1,106 @@
-"""Run the stages on this machine's cores, from files to a result folder."""
+"""Run the stages on this machine's cores, from files or an archive to a result folder."""
 
+import re
+import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain, count, islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from sifter import stages
 from sifter.arrays import Floats, Records
 from sifter.bundle import Bundle
+from sifter.errors import SifterError
 from sifter.formats.files import Reader
-from sifter.producers.folder import count_files, describe, find_files, read_batch
+from sifter.formats.names import BEAM_PATTERN
+from sifter.producers.folder import load
+from sifter.producers.inputs import Files, Input, Tally, archives_of
+from sifter.producers.intake import beams_of, check_input, counted, take_in
+from sifter.store import provisional
 from sifter.store.database import connect, sole_writer
+from sifter.store.journal import open_journal, remove_journal
 from sifter.store.ledger import Judged, Ledger
 from sifter.store.reports import write_reports
-from sifter.stream import Batch, Entry, Unit, cut
+from sifter.stream import Batch, Columns, Cutter, Entry, Piece, Position, join
 from sifter.workers import Workers
 
 STREAM = "local"
-_BATCH_FILES = 64
+JOURNAL = "journal.sqlite"
 
-
-@dataclass
-class Tally:
-    """One run's files, so far."""
-
-    found: int
-    known: int = 0  # Unchanged since an earlier run, and not read again.
-    read: int = 0
-    quarantined: int = 0  # Of those read.
+OnProgress = Callable[[Tally], None]
 
 
 class _Tools(NamedTuple):
     bundle: Bundle
     reader: Reader
+    beams: re.Pattern[str]
+
+
+class _Unit(NamedTuple):
+    stream: str
+    number: int
+    candidates: list[Entry]
+    columns: Columns  # Records, CNN log-odds and points.
+
+
+@dataclass
+class _Chain:
+    last_points: Floats
+    pieces: list[Piece] = field(default_factory=list)  # Of the unit that is filling.
+    voted_once: tuple[_Unit, Records] | None = None
+
+
+class _Judge:
+    """Takes scored and fused pieces, each stream's in order, and stores their units whole and in order."""
+
+    def __init__(self, ledger: Ledger, bundle: Bundle, pool: Workers[_Tools]) -> None:
+        self.ledger, self.bundle, self.pool = ledger, bundle, pool
+        self._chains: dict[str, _Chain] = {}
+        self._windows: deque[tuple[_Unit, Future[tuple[Records, Records]]]] = deque()  # Each by its later unit.
+
+    def add(self, piece: Piece) -> None:
+        if not (chain := self._chains.get(piece.stream)):
+            chain = self._chains[piece.stream] = _Chain(self.ledger.last_points(piece.stream))
+        if piece.skipped:
+            with self.ledger.connection:
+                self.ledger.add_files(piece.skipped)
+        if piece.candidates:
+            chain.pieces.append(piece)
+        if piece.closes:
+            unit = _Unit(piece.stream, piece.unit, *join(chain.pieces))
+            points = unit.columns[2] if unit.candidates else np.empty((0, 0), np.float32)
+            self._windows.append((unit, self.pool.submit(_vote, (chain.last_points, points))))
+            chain.last_points, chain.pieces = points, []
+
+    def store(self, everything: bool = False) -> list[_Unit]:
+        """Store the units whose windows are judged, waiting if too many are in flight, and return them."""
+        stored = []
+        while self._windows and (
+            everything or len(self._windows) > 1 + self.pool.count // 4 or self._windows[0][1].done()
+        ):
+            later, window = self._windows.popleft()
+            (second, first), chain = window.result(), self._chains[later.stream]
+            with self.ledger.connection:
+                if chain.voted_once:
+                    stored.append(self._store_unit(*chain.voted_once, second))
+                if not later.candidates:
+                    self.ledger.add_unit(later.stream, later.number, None)
+                    stored.append(later)
+            chain.voted_once = (later, first) if later.candidates else None
+        return stored
+
+    def _store_unit(self, unit: _Unit, first: Records, second: Records) -> _Unit:
+        records, cnn_log_odds, points = unit.columns
+        outcomes = stages.merge(self.bundle, cnn_log_odds, first, second, records["snr"])
+        judged = Judged(unit.candidates, records, points, second["cluster"], outcomes)
+        self.ledger.add_unit(unit.stream, unit.number, judged)
+        return unit
 
 
 def run(
@@ -42,84 +108,130 @@ def run(
     out: Path,
     bundle: Bundle,
     workers: int | None = None,
-    on_progress: Callable[[Tally], None] = lambda _: None,
+    on_progress: OnProgress = lambda _: None,
 ) -> Tally:
-    """Sift what `out` does not hold yet, and write its tables.
+    """Sift the files that `out` does not hold yet, and write its tables."""
+    return run_input(Files(tuple(paths)), out, bundle, workers, on_progress)
 
-    Units are stored whole and in order. So after a crash the files not yet stored fall into the same units and
-    windows as before, and get the same verdicts.
-    """
-    tally = Tally(count_files(paths))
-    pool = Workers(workers, _Tools(bundle, Reader()))
-    with sole_writer(out), connect(out, create=True) as connection, pool:
-        ledger = Ledger(connection, bundle.identity)
 
-        def new_files() -> Iterator[Entry]:
-            for file in map(describe, find_files(paths)):
-                if ledger.has_file(file):
-                    tally.known += 1
-                else:
-                    yield file
-
-        def batches() -> Iterator[Batch]:
-            for batch in pool.map(_examine, _chunks(new_files())):
-                tally.read += len(batch.entries)
-                tally.quarantined += len(batch.entries) - len(batch.columns[0])
-                on_progress(tally)
-                yield batch
-
-        _judge_and_store(batches(), ledger, bundle, pool)
-        on_progress(tally)
-        write_reports(connection, out)
+def run_input(
+    source: Input,
+    out: Path,
+    bundle: Bundle,
+    workers: int | None = None,
+    on_progress: OnProgress = lambda _: None,
+    archive: Path | None = None,
+    stop: threading.Event | None = None,
+) -> Tally:
+    """As `run`, for any input. Setting `stop` ends a watch; it leaves a finite input to be resumed, and raises."""
+    tally, stop = check_input(source), stop or threading.Event()
+    with _judging(out, bundle, workers, beams_of(source)) as judge:
+        if isinstance(source, Files) and not source.watch and not archive and not (out / JOURNAL).exists():
+            examine = partial(judge.pool.follow, _examine)
+            batches = take_in(source, examine, judge.ledger.has_file, str, tally, stop)
+            finished = _sift_by_count(batches, judge, partial(on_progress, tally), stop)
+        else:
+            finished = _sift_with_journal(source, out, archive, judge, tally, on_progress, stop)
+    if not finished:
+        raise SifterError("stopped before the end of the input: run the same command again to finish")
     return tally
 
 
-def _chunks(files: Iterator[Entry]) -> Iterator[list[Entry]]:
-    """The first are small, so that a short run reaches every worker too."""
-    for size in count(8, 8):
-        if not (chunk := list(islice(files, min(size, _BATCH_FILES)))):
-            return
-        yield chunk
+def sift_batches(
+    batches: Iterable[Batch],
+    out: Path,
+    bundle: Bundle,
+    workers: int | None = None,
+    on_progress: OnProgress = lambda _: None,
+) -> Tally:
+    """As `run`, for any `Batch(entries, (records,))`."""
+    tally = Tally()
+    with _judging(out, bundle, workers, BEAM_PATTERN) as judge:
+        examined = counted(judge.pool.map(_examine, batches), tally)
+        _sift_by_count(examined, judge, partial(on_progress, tally), threading.Event())
+    return tally
 
 
-def _examine(tools: _Tools, files: list[Entry]) -> Batch:
-    entries, (records,) = read_batch(tools.reader, files)
-    return Batch(entries, (records, stages.score(tools.bundle, records), stages.fuse(tools.bundle, records)))
+@contextmanager
+def _judging(out: Path, bundle: Bundle, workers: int | None, beams: re.Pattern[str]) -> Iterator[_Judge]:
+    pool = Workers(workers, _Tools(bundle, Reader(), beams))
+    with sole_writer(out), connect(out, create=True) as connection, pool:
+        yield _Judge(Ledger(connection, bundle.identity), bundle, pool)
+        write_reports(connection, out)
+
+
+def _examine(tools: _Tools, batch: Batch) -> Batch:
+    batch = load(tools.reader, batch, tools.beams)
+    return batch._replace(columns=_score_and_fuse(tools.bundle, batch.columns[0]))
+
+
+def _score_and_fuse(bundle: Bundle, records: Records) -> Columns:
+    return records, stages.score(bundle, records), stages.fuse(bundle, records)
 
 
 def _vote(tools: _Tools, window: tuple[Floats, Floats]) -> tuple[Records, Records]:
     return stages.vote(tools.bundle, *window)
 
 
-def _judge_and_store(batches: Iterator[Batch], ledger: Ledger, bundle: Bundle, pool: Workers[_Tools]) -> None:
-    stored, stored_points = ledger.last_unit(STREAM)
-    unstored: deque[Unit] = deque()
+def _sift_by_count(
+    batches: Iterable[Batch | None], judge: _Judge, on_progress: Callable[[], None], stop: threading.Event
+) -> bool:
+    """Needs no journal: after a crash the files not yet stored fall into the same units and windows as before."""
     unstored_ids: set[str] = set()
 
     def is_new(identity: str) -> bool:
-        if identity in unstored_ids or ledger.has_candidate(identity):
+        if identity in unstored_ids or judge.ledger.has_candidate(identity):
             return False
         unstored_ids.add(identity)
         return True
 
-    def windows() -> Iterator[tuple[Floats, Floats]]:
-        earlier = stored_points
-        for unit in cut(batches, bundle.unit_size, stored + 1, is_new):
-            unstored.append(unit)
-            later = unit.columns[2] if unit.candidates else earlier[:0]
-            yield earlier, later
-            earlier = later
+    cutter = Cutter(STREAM, judge.bundle.unit_size, Position(judge.ledger.last_unit(STREAM) + 1), is_new)
+    for batch in filter(None, batches):
+        on_progress()
+        for piece in cutter.add(batch):
+            judge.add(piece)
+            unstored_ids.difference_update(entry.id for unit in judge.store() for entry in unit.candidates)
+    finished = not stop.is_set()
+    for piece in cutter.end_chain() if finished else ():
+        judge.add(piece)
+    judge.store(everything=True)
+    on_progress()
+    return finished
 
-    votes = pool.map(_vote, windows(), ahead=1 + pool.count // 4)
-    _, first = next(votes)
-    for second, next_first in chain(votes, [(first[:0], first[:0])]):  # The last unit is empty.
-        unit, judged = unstored.popleft(), None
-        if unit.candidates:
-            records, cnn_log_odds, points = unit.columns
-            outcomes = stages.merge(bundle, cnn_log_odds, first, second, records["snr"])
-            judged = Judged(unit.candidates, records, points, second["cluster"], outcomes)
-        with ledger.connection:
-            ledger.add_unit(STREAM, unit.number, judged)
-            ledger.add_files(unit.skipped)
-        unstored_ids.difference_update(entry.id for entry in unit.candidates)
-        first = next_first
+
+def _sift_with_journal(
+    source: Input,
+    out: Path,
+    archive: Path | None,
+    judge: _Judge,
+    tally: Tally,
+    on_progress: OnProgress,
+    stop: threading.Event,
+) -> bool:
+    """A piece stays in the journal until its unit is stored, so the store and the archive agree after any crash."""
+    from sifter.producers.archive import ArchiveWriter
+    from sifter.producers.feed import feed
+
+    ledger, writer = judge.ledger, ArchiveWriter(archive) if archive else None
+    ledger.connection.execute("PRAGMA synchronous = FULL")  # The journal lets go of what is stored.
+    with ledger.connection:
+        for folder in archives_of(source, archive):
+            ledger.add_archive(folder)
+    with open_journal(out / JOURNAL, ledger.model, out) as journal:
+        for item in feed(source, partial(judge.pool.follow, _examine), journal, judge.bundle.unit_size, tally, stop):
+            if item and (piece := item[0]).unit > ledger.last_unit(piece.stream):
+                if len(piece.columns) == 1:  # From the journal, which keeps only the records.
+                    piece = piece._replace(columns=_score_and_fuse(judge.bundle, piece.columns[0]))
+                if piece.candidates:
+                    with ledger.connection:
+                        provisional.add(ledger.connection, piece, piece.columns[1])
+                if writer:
+                    writer.add(piece)
+                judge.add(piece)
+            for unit in judge.store(everything=item is None):
+                journal.acknowledge_unit(unit.stream, unit.number)
+            on_progress(tally)
+        judge.store(everything=True)
+    if journal.finished:
+        remove_journal(out / JOURNAL)
+    return journal.finished

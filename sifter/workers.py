@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar, cast
 
 from threadpoolctl import threadpool_limits
 
@@ -45,30 +45,35 @@ class Workers(Generic[State]):
         self._limits = threadpool_limits(1)
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         if self._pool:
             self._pool.shutdown(cancel_futures=True)
         self._limits.restore_original_limits()
-
-    def map(
-        self, function: Callable[[State, Task], Result], tasks: Iterable[Task], ahead: int | None = None
-    ) -> Iterator[Result]:
-        """The results in order, with at most `ahead` tasks started beyond the one awaited."""
-        ahead = 0 if self.count == 1 else 4 * self.count if ahead is None else ahead
-        pending: deque[Future[Result]] = deque()
-        try:
-            for task in tasks:
-                pending.append(self._submit(function, task))
-                while pending and (len(pending) > ahead or pending[0].done()):
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
-        except BrokenProcessPool:
+        if isinstance(error, BrokenProcessPool):
             raise SifterError(
                 "a worker process was killed, perhaps for lack of memory; run the command again"
             ) from None
 
-    def _submit(self, function: Callable[[State, Task], Result], task: Task) -> Future[Result]:
+    def map(self, function: Callable[[State, Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
+        """The results in order, with a few tasks a worker started beyond the one awaited."""
+        return cast(Iterator[Result], self.follow(function, tasks))
+
+    def follow(
+        self, function: Callable[[State, Task], Result], tasks: Iterable[Task | None]
+    ) -> Iterator[Result | None]:
+        """As `map`, for tasks that come with lulls. None is a lull: it is passed on after all results before it."""
+        pending: deque[Future[Result]] = deque()
+        for task in tasks:
+            if task is not None:
+                pending.append(self.submit(function, task))
+            while pending and (task is None or len(pending) > 4 * self.count or pending[0].done()):
+                yield pending.popleft().result()
+            if task is None:
+                yield None
+        while pending:
+            yield pending.popleft().result()
+
+    def submit(self, function: Callable[[State, Task], Result], task: Task) -> Future[Result]:
         if self.count == 1 or not self._warm:
             self._warm = True
             done: Future[Result] = Future()
@@ -85,6 +90,7 @@ def _start_worker(state: object) -> None:
     _state = state
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    os.setpgid(0, 0)  # And so is a SIGTERM sent to its process group.
     threading.Thread(target=_die_with_parent, daemon=True).start()
 
 

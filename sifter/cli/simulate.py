@@ -9,7 +9,13 @@ from sifter.cli.options import WorkerCount
 
 
 def simulate(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder for the .pfd files and truth.csv.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A new or empty folder for the .pfd files and truth.csv.")
+    ] = None,
+    archive: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="In place of --out, a folder for an archive to replay: 9 kB a candidate."),
+    ] = None,
     count: Annotated[int, typer.Option("-n", "--count", min=1, max=10_000_000, help="Candidates.")] = 1000,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same night.")] = 0,
     pulsars: Annotated[
@@ -25,6 +31,8 @@ def simulate(
     workers: WorkerCount = None,
 ) -> None:
     """Simulate a 19-beam drift-scan night as PRESTO files, with the truth about each."""
+    if (folder := out or archive) is None or (out and archive):
+        raise typer.BadParameter("give either --out or --archive")
     from sifter.cli.display import progress_bar
     from sifter.producers.simulator.files import TRUTH_CSV, write_night
     from sifter.producers.simulator.night import plan_night
@@ -32,7 +40,13 @@ def simulate(
 
     night = plan_night(count, seed, pulsars, Shape(parts, bands, bins))
     with progress_bar("Simulating") as show:
-        write_night(night, out, workers, lambda done: show(done, count))
+        if archive:
+            from sifter.producers.simulator.archives import archive_night
+
+            truth = archive_night(night, folder, workers, lambda done: show(done, count))
+        else:
+            write_night(night, folder, workers, lambda done: show(done, count))
+            truth = folder / TRUTH_CSV
     sources = {detection.source for detection in night.detections.values()}
     print(f"Simulated {count:,} candidates, {len(night.detections):,} of them from {len(sources):,} pulsars.")
-    print(f"Truth: {out / TRUTH_CSV}")
+    print(f"Truth: {truth}")

@@ -4,6 +4,8 @@ import math
 import os
 import re
 
+from sifter.errors import SifterError
+
 PFD_SUFFIXES = (".pfd",)
 PHCX_SUFFIXES = (".phcx", ".phcx.gz")
 SIDECAR_SUFFIXES = (".bestprof", ".png", ".polycos", ".ps")
@@ -29,7 +31,21 @@ def is_phcx(path: str) -> bool:
 def find_beam(path: str, pattern: re.Pattern[str] = BEAM_PATTERN) -> float:
     """The number in the pattern's matching group, or NaN."""
     match = pattern.search(os.path.basename(path))
-    return float(match[match.lastindex or 0]) if match else math.nan
+    number = match[match.lastindex or 0] if match else ""
+    return float(number) if number.isdecimal() else math.nan
+
+
+def beam_pattern(text: str | None) -> re.Pattern[str]:
+    """A user's pattern for `find_beam`, or the default."""
+    if text is None:
+        return BEAM_PATTERN
+    try:
+        pattern = re.compile(text)
+    except re.error as error:
+        raise SifterError(f"the beam pattern '{text}' is not a regular expression: {error}") from None
+    if not pattern.groups:
+        raise SifterError(rf"the beam pattern '{text}' needs a group around the beam's number, as in '_B(\d+)_'")
+    return pattern
 
 
 def printable(path: str | bytes) -> str:

@@ -2,27 +2,31 @@
 
 import fcntl
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 
 from sifter.errors import SifterError
-from sifter.store.schema import migrate
+from sifter.store.schema import MIGRATIONS, migrate
 
 DATABASE = "store.sqlite"
 _LOCK = "store.lock"
 _BUSY_S = 60
 
 
-@contextmanager
-def connect(folder: Path, create: bool = False) -> Iterator[sqlite3.Connection]:
+def connect(folder: Path, create: bool = False) -> AbstractContextManager[sqlite3.Connection]:
     """A connection at the current schema. Faults of the disk or file, here or in the block, become `SifterError`."""
     path = folder / DATABASE
     if not create and not path.is_file():
         raise SifterError(f"{folder} is not a result folder: it has no {DATABASE}")
+    return open_database(path, MIGRATIONS)
+
+
+@contextmanager
+def open_database(path: Path, migrations: Sequence[str]) -> Iterator[sqlite3.Connection]:
     try:
         with closing(sqlite3.connect(path, timeout=_BUSY_S)) as connection:
-            migrate(connection, str(path))
+            migrate(connection, str(path), migrations)
             connection.execute("PRAGMA journal_mode = WAL")  # So that it can be read during a run.
             connection.execute("PRAGMA synchronous = NORMAL")
             connection.execute("PRAGMA cache_size = -32768")
@@ -31,15 +35,16 @@ def connect(folder: Path, create: bool = False) -> Iterator[sqlite3.Connection]:
     except sqlite3.DatabaseError as error:
         if type(error) not in (sqlite3.DatabaseError, sqlite3.OperationalError):
             raise
-        raise SifterError(f"{path}: {error}") from error
+        hint = ": is the disk full?" if error.sqlite_errorname.startswith("SQLITE_IOERR") else ""
+        raise SifterError(f"{path}: {error}{hint}") from error
 
 
 @contextmanager
-def sole_writer(folder: Path) -> Iterator[None]:
+def sole_writer(folder: Path, lock_name: str = _LOCK) -> Iterator[None]:
     """Make the folder and hold it against other runs. The lock ends with the process, however that ends."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock = (folder / _LOCK).open("a")
+        lock = (folder / lock_name).open("a")
     except OSError as error:
         reason = "it is a file" if isinstance(error, FileExistsError) else error.strerror
         raise SifterError(f"cannot write results to {folder}: {reason}") from None

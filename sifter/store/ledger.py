@@ -1,8 +1,10 @@
 """What a run writes to the store, and what it asks of it in order to add only what is new."""
 
+import json
 import os
 import sqlite3
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +14,7 @@ from sifter.errors import SifterError
 from sifter.reduction.record import SCALARS
 from sifter.store.schema import DETAILS
 from sifter.stream import Entry
-from sifter.verdicts import OUTCOME, REJECT
+from sifter.verdicts import OUTCOME, REJECT, VERDICTS
 
 _SAMPLED_REJECTS = "00"  # Rejects whose id begins so, one in 256, keep their planes.
 _OUTCOMES = list(OUTCOME.fields or ())
@@ -42,6 +44,10 @@ class Judged(NamedTuple):
     clusters: Ints
     outcomes: Records
 
+    def take(self, rows: list[int]) -> "Judged":
+        entries, records, points, clusters, outcomes = self
+        return Judged([entries[row] for row in rows], records[rows], points[rows], clusters[rows], outcomes[rows])
+
 
 class Ledger:
     """Writes to one store for one model. The caller commits: `with ledger.connection: ...`."""
@@ -54,40 +60,76 @@ class Ledger:
         if owner != model:
             raise SifterError(
                 f"these results were made with model {owner}, not {model}, and scores of two models do not compare: "
-                "choose another folder, or give --model the bundle that made them"
+                "choose another folder, give --model the bundle that made them, or run `sifter change-model`"
             )
 
     def has_file(self, file: Entry) -> bool:
-        """Whether this file, unchanged, has been read. A quarantined file has not: its fault may have passed."""
-        query = "SELECT 1 FROM files WHERE path = ? AND id != '' AND size = ? AND mtime_ns = ?"
+        """Whether this file, unchanged, has a verdict. A quarantined file has none: its fault may have passed."""
+        query = "SELECT 1 FROM files JOIN candidates USING (id) WHERE files.path = ? AND size = ? AND mtime_ns = ?"
         return bool(self.connection.execute(query, (os.fsencode(file.path), file.size, file.mtime_ns)).fetchone())
 
     def has_candidate(self, identity: str) -> bool:
         return bool(self.connection.execute("SELECT 1 FROM candidates WHERE id = ?", (identity,)).fetchone())
 
-    def last_unit(self, stream: str) -> tuple[int, Floats]:
-        """The number of the stream's last stored unit (-1 if none) and its points."""
-        query = "SELECT unit, first_number, size FROM streams WHERE stream = ?"
-        unit, first, size = self.connection.execute(query, (stream,)).fetchone() or (-1, 0, 0)
-        rows = self.connection.execute(
-            "SELECT point FROM details WHERE number >= ? ORDER BY number LIMIT ?", (first, size)
-        )
-        return unit, np.array([np.frombuffer(point, "<f4") for (point,) in rows], np.float32)
+    def last_number(self) -> int:
+        return int(self.connection.execute("SELECT coalesce(max(number), 0) FROM candidates").fetchone()[0])
+
+    def last_unit(self, stream: str) -> int:
+        """The number of the stream's last stored unit, or -1."""
+        (unit,) = self.connection.execute("SELECT unit FROM streams WHERE stream = ?", (stream,)).fetchone() or (-1,)
+        return int(unit)
+
+    def last_points(self, stream: str) -> Floats:
+        """(candidates, dimensions) of that unit."""
+        query = "SELECT size, points FROM streams WHERE stream = ?"
+        size, points = self.connection.execute(query, (stream,)).fetchone() or (0, b"")
+        return np.frombuffer(points, "<f4").reshape(size, -1 if size else 0)
+
+    def add_archive(self, folder: Path) -> None:
+        self.connection.execute("INSERT OR IGNORE INTO archives VALUES (?)", (os.fsencode(folder.absolute()),))
 
     def add_files(self, files: Iterable[Entry]) -> None:
-        rows = [(os.fsencode(f.path), f.id, f.size, f.mtime_ns, f.reason or None) for f in files]
-        self.connection.executemany("DELETE FROM files WHERE path = ? AND id = ''", [row[:1] for row in rows])
-        self.connection.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", rows)
+        """A file leaves quarantine when a later reading of it is added."""
+        rows = [(os.fsencode(f.path), f.id, f.size, f.mtime_ns, f.reason or None, f.seen_ns) for f in files]
+        self.connection.executemany(
+            "DELETE FROM files WHERE path = ? AND id = '' AND seen_ns <= ?", [(row[0], row[-1]) for row in rows]
+        )
+        self.connection.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?)", rows)
+
+    def winners(self, judged: Judged) -> list[int]:
+        """The rows that `add_unit` will store.
+
+        Two streams may bring the same candidate. Whichever comes first, the one kept has the better verdict, or
+        failing that the higher score, or the first path.
+        """
+        rows = json.dumps([entry.id for entry in judged.entries])
+        query = "SELECT key, verdict, score, candidates.path FROM json_each(?) JOIN candidates ON candidates.id = value"
+        losers = set()
+        for row, verdict, score, path in self.connection.execute(query, (rows,)):
+            outcome = judged.outcomes[row]
+            ours = VERDICTS.index(outcome["verdict"]), -outcome["score"], os.fsencode(judged.entries[row].path)
+            if ours >= (VERDICTS.index(verdict), -score, path):
+                losers.add(row)
+        return [row for row in range(len(judged.entries)) if row not in losers]
 
     def add_unit(self, stream: str, unit: int, judged: Judged | None) -> None:
-        """Store a unit of candidates that are all new, and their files; None for an empty unit."""
-        (first,) = self.connection.execute("SELECT coalesce(max(number), 0) + 1 FROM candidates").fetchone()
-        size = len(judged.entries) if judged else 0
-        self.connection.execute("INSERT OR REPLACE INTO streams VALUES (?, ?, ?, ?)", (stream, unit, first, size))
-        if not judged:
-            return
+        """Store a unit's candidates and their files in place of its provisional scores; None for an empty unit."""
+        size, points = (len(judged.entries), judged.points.astype("<f4").tobytes()) if judged else (0, b"")
+        self.connection.execute("INSERT OR REPLACE INTO streams VALUES (?, ?, ?, ?)", (stream, unit, size, points))
+        self.connection.execute("DELETE FROM provisional WHERE stream = ? AND unit <= ?", (stream, unit))
+        if judged:
+            self.add_files(judged.entries)
+            if rows := self.winners(judged):
+                self._add_candidates(stream, unit, rows, judged if len(rows) == size else judged.take(rows))
+
+    def _add_candidates(self, stream: str, unit: int, positions: list[int], judged: Judged) -> None:
         entries, records, points, clusters, outcomes = judged
-        self.add_files(entries)
+        size = len(entries)
+        first = self.last_number() + 1
+        query = "DELETE FROM candidates WHERE id IN (SELECT value FROM json_each(?)) RETURNING number"
+        beaten = self.connection.execute(query, (json.dumps([entry.id for entry in entries]),)).fetchall()
+        for table in ("details", "planes"):
+            self.connection.executemany(f"DELETE FROM {table} WHERE number = ?", beaten)
         values = zip(entries, outcomes.tolist(), records[list(SCALARS)].tolist(), strict=True)
         self.connection.executemany(  # SQLite stores NaN as NULL.
             _INSERT,
@@ -98,7 +140,7 @@ class Ledger:
                     os.fsencode(e.path),
                     stream,
                     unit,
-                    i,
+                    positions[i],
                     self.model,
                     e.telescope,
                     e.observation,
@@ -126,6 +168,10 @@ class Ledger:
         self.connection.executemany(
             "INSERT INTO planes VALUES (?, ?)", ((first + i, records["planes"][i].tobytes()) for i in kept)
         )
+
+
+def archive_folders(connection: sqlite3.Connection) -> list[Path]:
+    return [Path(os.fsdecode(folder)) for (folder,) in connection.execute("SELECT folder FROM archives")]
 
 
 def _blobs(rows: Floats | Records) -> list[bytes]:

@@ -1,6 +1,7 @@
 """The store's tables. The version is SQLite's `user_version`."""
 
 import sqlite3
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -24,12 +25,31 @@ MIGRATIONS = (
         size INTEGER NOT NULL,
         mtime_ns INTEGER NOT NULL,
         reason TEXT,
+        seen_ns INTEGER NOT NULL,
         PRIMARY KEY (path, id)
     ) WITHOUT ROWID;
     CREATE INDEX quarantined ON files (path, reason) WHERE id = '';
 
-    -- The last unit of each stream that is stored whole.
-    CREATE TABLE streams (stream TEXT PRIMARY KEY, unit INTEGER NOT NULL, first_number INTEGER, size INTEGER NOT NULL);
+    -- The last unit of each stream that is stored whole, with its float32 points for the next window.
+    CREATE TABLE streams (stream TEXT PRIMARY KEY, unit INTEGER NOT NULL, size INTEGER NOT NULL, points BLOB NOT NULL);
+
+    -- Candidates of a live run that the CNN has scored and that wait for their votes.
+    CREATE TABLE provisional (
+        stream TEXT NOT NULL,
+        unit INTEGER NOT NULL,
+        position INTEGER NOT NULL,
+        id TEXT NOT NULL,
+        path BLOB NOT NULL,
+        cnn_log_odds REAL,
+        cnn_score REAL,
+        PRIMARY KEY (stream, unit, position)
+    ) WITHOUT ROWID;
+
+    -- How far the merger has come in each Kafka partition. A topic goes by its id, which a namesake does not share.
+    CREATE TABLE offsets (topic TEXT, partition INTEGER, next INTEGER NOT NULL, PRIMARY KEY (topic, partition));
+
+    -- The archives that hold these candidates' records.
+    CREATE TABLE archives (folder BLOB PRIMARY KEY);
 
     CREATE TABLE candidates (
         number INTEGER PRIMARY KEY,  -- The order of storing.
@@ -77,19 +97,19 @@ MIGRATIONS = (
 VERSION = len(MIGRATIONS)
 
 
-def migrate(connection: sqlite3.Connection, name: str) -> None:
-    """Bring an empty or older store to `VERSION`, one whole step at a time."""
+def migrate(connection: sqlite3.Connection, name: str, migrations: Sequence[str] = MIGRATIONS) -> None:
+    """Bring an empty or older database to the last version, one whole step at a time."""
     (application,), (version,), (tables,) = (
         connection.execute(query).fetchone()
         for query in ("PRAGMA application_id", "PRAGMA user_version", "SELECT count(*) FROM sqlite_master")
     )
     if tables and application != APPLICATION_ID:
         raise SifterError(f"{name} is another program's database")
-    if version > VERSION:
+    if version > len(migrations):
         raise SifterError(
-            f"{name} has store format {version} and this release reads up to {VERSION}: upgrade pulsar-sifter"
+            f"{name} has store format {version} and this release reads up to {len(migrations)}: upgrade pulsar-sifter"
         )
-    for step, script in enumerate(MIGRATIONS[version:], version + 1):
+    for step, script in enumerate(migrations[version:], version + 1):
         connection.executescript(
             f"BEGIN IMMEDIATE; {script}; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {step}; COMMIT"
         )

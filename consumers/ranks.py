@@ -1,0 +1,120 @@
+"""The clusterer's MPI ranks: the first is the dispatcher, and the rest work in groups.
+
+A blocking MPI call spins a core, so every wait here probes and sleeps.
+"""
+
+import logging
+import os
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+from mpi4py import MPI
+from numpy.typing import NDArray
+
+from sifter.bundle import Bundle
+from sifter.clustering.hybrid import RowWork
+from sifter.consumers.jobs import Alone, Answer, Groups, Job, do
+from sifter.errors import SifterError
+
+Result = TypeVar("Result")
+
+_DISPATCHER = 0
+_SHORTEST_SLEEP_S, _LONGEST_SLEEP_S = 2e-5, 0.05
+_LAUNCHED_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
+
+log = logging.getLogger(__name__)
+
+
+class RankGroups:
+    """The dispatcher's view of the groups. A job goes to every member, and the first of them answers."""
+
+    def __init__(self, members: list[range]) -> None:
+        self._members, self.count = members, len(members)
+
+    def start(self, group: int, job: Job) -> None:
+        _send(MPI.COMM_WORLD, job, self._members[group])
+
+    def answer(self, group: int) -> Answer | None:
+        message = MPI.COMM_WORLD.improbe(self._members[group][0])
+        return message.recv() if message else None
+
+
+def run_rank(load: Callable[[], Bundle], group_size: int, dispatch: Callable[[Bundle, Groups], None]) -> None:
+    """Play this process's part. An error in one rank would hang the rest, so it ends them all."""
+    world = MPI.COMM_WORLD
+    try:
+        if (launched := max(int(os.environ.get(name, 1)) for name in _LAUNCHED_SIZES)) > world.size:
+            raise SifterError(
+                f"{launched} ranks were started but this one is alone: use the mpiexec of the MPI that mpi4py loads"
+            )
+        bundle = load()
+        if world.rank != _DISPATCHER:
+            _send(world, bundle.identity, [_DISPATCHER])
+            members = split(world.size, _receive(world, _DISPATCHER))
+            _work(bundle, next(group for group in members if world.rank in group))
+            return
+        workers = range(1, world.size)
+        if others := {_receive(world, rank) for rank in workers} - {bundle.identity}:
+            raise SifterError(f"the ranks have different models: {', '.join([bundle.identity, *sorted(others)])}")
+        _send(world, group_size, workers)
+        dispatch(bundle, RankGroups(split(world.size, group_size)) if workers else Alone(bundle))
+        _send(world, None, workers)
+    except Exception as error:
+        if world.size == 1:
+            raise
+        report = f"sifter: error: {error}\n" if isinstance(error, SifterError) else traceback.format_exc()
+        print(report, end="", file=sys.stderr, flush=True)
+        time.sleep(0.2)  # mpiexec drops the output that it has not yet passed on.
+        world.Abort(1)
+
+
+def split(size: int, group_size: int) -> list[range]:
+    """Each group's ranks. The last group takes what is left."""
+    return [range(first, min(first + group_size, size)) for first in range(1, size, group_size)]
+
+
+def _work(bundle: Bundle, members: range) -> None:
+    world, jobs, rows_done = MPI.COMM_WORLD, 0, 0
+    others = [rank for rank in members if rank != world.rank]
+
+    def share(work: RowWork, count: int) -> NDArray[Any]:
+        """Rows are dealt like cards, since a row's cost may grow with its number."""
+        nonlocal rows_done
+        mine = work(np.arange(members.index(world.rank), count, len(members)))
+        rows_done += len(mine)
+        if not others:
+            return mine
+        requests = [world.isend(mine, rank) for rank in others]
+        whole = np.empty((count, *mine.shape[1:]), mine.dtype)
+        for first, rank in enumerate(members):
+            whole[first :: len(members)] = mine if rank == world.rank else _receive(world, rank)
+        _wait(lambda: MPI.Request.Testall(requests))
+        return whole
+
+    while (job := _receive(world, _DISPATCHER)) is not None:
+        answer, jobs = do(bundle, job, share), jobs + 1
+        if world.rank == members[0]:
+            _send(world, answer, [_DISPATCHER])
+    log.info("rank %d stopped after %d rows of %d jobs", world.rank, rows_done, jobs)
+
+
+def _send(world: MPI.Comm, content: object, ranks: Iterable[int]) -> None:
+    requests = [world.isend(content, rank) for rank in ranks]
+    _wait(lambda: MPI.Request.Testall(requests))
+
+
+def _receive(world: MPI.Comm, rank: int) -> Any:
+    """A matched probe knows the message's size, where `irecv` would cut a large one short."""
+    return _wait(lambda: world.improbe(rank)).recv()
+
+
+def _wait(probe: Callable[[], Result | None]) -> Result:
+    """The longer the wait has been, the longer each sleep. A probe that moves MPI on may not see the outcome yet."""
+    started = time.monotonic()
+    while not (found := probe() or probe()):
+        time.sleep(min(_SHORTEST_SLEEP_S + (time.monotonic() - started) / 8, _LONGEST_SLEEP_S))
+    return found

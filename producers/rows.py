@@ -1,0 +1,195 @@
+"""The stream as Arrow tables. Kafka messages and Parquet archives share these columns."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sifter.arrays import Records
+from sifter.errors import SifterError
+from sifter.formats.names import printable
+from sifter.reduction.record import FEATURE_KIND, RECORD
+from sifter.stream import Entry, Piece
+
+SCHEMA_VERSION = 1
+CANDIDATE, DUPLICATE, QUARANTINED, BREAK = "candidate", "duplicate", "quarantined", "break"
+TIME = pa.timestamp("ns", "UTC")
+
+
+def _arrow_type(field: np.dtype[Any]) -> pa.DataType:
+    if not field.shape:
+        return pa.from_numpy_dtype(field)
+    return pa.binary() if field.base == np.uint8 else pa.list_(pa.from_numpy_dtype(field.base))
+
+
+FILE_SCHEMA = pa.schema(
+    {
+        "stream": pa.string(),
+        "unit": pa.int64(),
+        "index": pa.int32(),  # Among the unit's candidates.
+        "kind": pa.string(),
+        "seen": TIME,
+        "path": pa.string(),
+        "raw_path": pa.binary(),  # Only if the path is not UTF-8.
+        "size": pa.int64(),
+        "mtime": TIME,
+        "id": pa.string(),
+        "reason": pa.string(),
+        "telescope": pa.string(),
+        "observation": pa.string(),
+    }
+)
+RECORD_SCHEMA = pa.schema({name: _arrow_type(RECORD[name]) for name in RECORD.names or ()})
+SCHEMA = pa.unify_schemas([FILE_SCHEMA, RECORD_SCHEMA])
+
+_STAMP = b"sifter"
+_PIECE_STAMP = {"stream": str, "unit": int, "candidates_before": int, "files_before": int, "closes": bool}
+_STREAM_NAME = re.compile(r"[0-9A-Za-z_]{1,64}")  # It goes into the names of an archive's files.
+
+
+class Undecodable(SifterError):
+    """A message or a part of an archive is not what this release writes."""
+
+
+def stamped(table: pa.Table, **stamp: object) -> pa.Table:
+    versions = {"version": SCHEMA_VERSION, "feature_kind": FEATURE_KIND}
+    return table.replace_schema_metadata({_STAMP: json.dumps(versions | stamp)})
+
+
+def read_stamp(found: pa.Schema, expected: pa.Schema, fields: Mapping[str, type]) -> dict[str, Any]:
+    """Those fields of a table's stamp, after a check of its version and columns."""
+    try:
+        stamp = json.loads(found.metadata[_STAMP])
+        version, feature_kind = stamp["version"], stamp.get("feature_kind")
+    except (KeyError, TypeError, ValueError):
+        raise Undecodable("not written by pulsar-sifter: it has no schema version") from None
+    if version != SCHEMA_VERSION:
+        raise Undecodable(f"unknown schema version {version!r:.20}: this release reads {SCHEMA_VERSION}")
+    if feature_kind != FEATURE_KIND:
+        raise Undecodable(f"it holds {feature_kind!r:.40} features, not {FEATURE_KIND!r}")
+    if not found.equals(expected):
+        raise Undecodable(f"its columns are not those of schema version {SCHEMA_VERSION}")
+    for name, kind in fields.items():
+        value = stamp.get(name)
+        out_of_range = isinstance(value, int) and not 0 <= value < 1 << 62
+        if type(value) is not kind or out_of_range or (name == "stream" and not _STREAM_NAME.fullmatch(str(value))):
+            raise Undecodable(f"its {name} is {value!r:.80}")
+    return {name: stamp[name] for name in fields}
+
+
+def serialise(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return bytes(sink.getvalue().to_pybytes())
+
+
+def deserialise(message: bytes) -> pa.Table:
+    try:
+        table = pa.ipc.open_stream(message).read_all()
+        table.validate(full=True)
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise Undecodable(f"not an Arrow stream: {error!s:.200}") from None
+    return table
+
+
+def file_columns(piece: Piece) -> list[pa.Array]:
+    """FILE_SCHEMA's columns: a row for each candidate, then for each skipped file, then for the end of a chain."""
+    rows: list[tuple[object, ...]] = []
+    for number, file in enumerate(piece.candidates + piece.skipped):
+        index = piece.candidates_before + number if number < len(piece.candidates) else None
+        kind = CANDIDATE if index is not None else DUPLICATE if file.id else QUARANTINED
+        path = printable(file.path)
+        raw_path = None if path == file.path else os.fsencode(file.path)
+        texts = file.id, file.reason, file.telescope, file.observation
+        rows.append((index, kind, file.seen_ns, path, raw_path, file.size, file.mtime_ns, *texts))
+    if piece.ends_chain:
+        rows.append((None, BREAK, *[None] * (len(FILE_SCHEMA) - 4)))
+    columns = list(zip(*((piece.stream, piece.unit, *row) for row in rows), strict=True)) or [()] * len(FILE_SCHEMA)
+    return [pa.array(column, field.type) for column, field in zip(columns, FILE_SCHEMA, strict=True)]
+
+
+def to_column(values: np.ndarray[Any, Any], kind: pa.DataType, rows: int) -> pa.Array:
+    """One field of some records, with nulls after it to make up the rows."""
+    flat = np.ascontiguousarray(values).reshape(-1)
+    if values.ndim == 1:
+        column = pa.array(flat, kind)
+    else:
+        offsets = np.linspace(0, len(flat), len(values) + 1).round().astype(np.int32)
+        if kind == pa.binary():
+            column = pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(offsets), pa.py_buffer(flat)])
+        else:
+            column = pa.ListArray.from_arrays(offsets, flat)
+    return column if rows == len(values) else pa.concat_arrays([column, pa.nulls(rows - len(values), kind)])
+
+
+def from_column(column: pa.ChunkedArray, field: np.dtype[Any]) -> np.ndarray[Any, Any]:
+    """(rows, *field.shape)"""
+    values = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if values.null_count:
+        raise Undecodable("a candidate lacks one of its values")
+    if not field.shape or not len(values):
+        return np.asarray(values.to_numpy(zero_copy_only=False), field.base).reshape(len(values), *field.shape)
+    offsets = np.frombuffer(values.buffers()[1], np.int32, len(values) + 1, 4 * values.offset)
+    if (np.diff(offsets) * field.base.itemsize != field.itemsize).any():
+        raise Undecodable(f"an array does not have the shape {field.shape}")
+    flat = np.frombuffer(values.buffers()[2], np.uint8) if values.type == pa.binary() else np.asarray(values.values)
+    return flat[offsets[0] : offsets[-1]].reshape(-1, *field.shape)
+
+
+def to_table(piece: Piece) -> pa.Table:
+    files = file_columns(piece)
+    records = piece.columns[0] if piece.candidates else np.empty(0, RECORD)
+    values = [to_column(records[field.name], field.type, len(files[0])) for field in RECORD_SCHEMA]
+    return pa.Table.from_arrays(files + values, schema=SCHEMA)
+
+
+def to_records(candidates: pa.Table) -> Records:
+    records = np.empty(len(candidates), RECORD)
+    for name in RECORD_SCHEMA.names:
+        records[name] = from_column(candidates[name], RECORD[name])
+    return records
+
+
+def to_entries(table: pa.Table) -> tuple[list[Entry], list[Entry]]:
+    """The candidates, and the skipped files."""
+    candidates: list[Entry] = []
+    skipped: list[Entry] = []
+    names = ("kind", "raw_path", "path", "size", "mtime", "id", "reason", "telescope", "observation", "seen")
+    columns = [(table[n].cast(pa.int64()) if table[n].type == TIME else table[n]).to_pylist() for n in names]
+    for kind, raw_path, *values in zip(*columns, strict=True):
+        if kind == BREAK:
+            continue
+        entry = Entry(*values)
+        if None in values or kind not in ((CANDIDATE, DUPLICATE) if entry.id else (QUARANTINED,)):
+            raise Undecodable(f"a row of kind {kind!r:.20} is not complete")
+        (candidates if kind == CANDIDATE else skipped).append(
+            entry._replace(path=os.fsdecode(raw_path)) if raw_path else entry
+        )
+    return candidates, skipped
+
+
+def piece_stamp(piece: Piece) -> dict[str, object]:
+    return {name: getattr(piece, name) for name in _PIECE_STAMP}
+
+
+def bare_piece(table: pa.Table, schema: pa.Schema) -> Piece:
+    """A stamped table's piece, without its columns."""
+    stamp = read_stamp(table.schema, schema, _PIECE_STAMP)
+    candidates, skipped = to_entries(table)
+    return Piece(candidates=candidates, columns=(), skipped=skipped, **stamp)
+
+
+def encode_piece(piece: Piece) -> bytes:
+    return serialise(stamped(to_table(piece), **piece_stamp(piece)))
+
+
+def decode_piece(message: bytes) -> Piece:
+    """Raises `Undecodable`."""
+    table = deserialise(message)
+    piece = bare_piece(table, SCHEMA)
+    return piece._replace(columns=(to_records(table[: len(piece.candidates)]),)) if piece.candidates else piece

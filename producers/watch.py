@@ -1,0 +1,202 @@
+"""Follow folders that are still being written.
+
+File events do not cross machines on NFS or Lustre, so this polls. Each look costs a bounded amount, however many
+files there are: only folders whose time stamp has moved are listed.
+"""
+
+import logging
+import os
+import stat
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+
+import numpy as np
+
+from sifter.arrays import Ints
+from sifter.formats.names import is_candidate, is_sidecar, printable
+from sifter.producers.folder import describe, in_batches, is_folder
+from sifter.stream import Batch, Entry
+
+_LOOK_S = 0.4
+_SETTLED_S = 60.0  # A file this old is read at once. A younger one has first to look the same twice.
+_STAMP_S = 2.0  # A folder's time stamp may be this coarse, so a listing within so long of a change is repeated.
+_ACTIVE_S = 600.0  # A folder that changed within so long is looked at every time,
+_FOLDERS_A_LOOK = 500  # and the rest in turn.
+_SWEEP_FILES = 100  # So many known files are checked at each look, as writing over one leaves no mark on its folder.
+_LISTING_SHARE = 0.2  # Of the time, at most, for a folder so large that listing it is slow.
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Folder:
+    path: str
+    identity: tuple[int, int]
+    stamp: tuple[int, int] | None = None
+    changed: float = 0.0  # These are times on the monotonic clock.
+    listings_due: list[float] = field(default_factory=list)
+    rests_until: float = 0.0
+    failing: bool = False
+    names: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # Hashed: 8 bytes a file.
+
+
+@dataclass
+class _Waiting:
+    file: Entry
+    since: float  # When it was first seen with this size and time.
+    unreadable: bool = False
+
+
+class Watcher:
+    def __init__(self, paths: Sequence[str], patience_s: float, is_known: Callable[[Entry], bool]) -> None:
+        self._roots = [path for path in dict.fromkeys(map(os.path.abspath, paths)) if not is_sidecar(path)]
+        self._patience_s, self._is_known = patience_s, is_known
+        self._folders: dict[str, _Folder] = {}
+        self._entered: dict[tuple[int, int], str] = {}
+        self._active: dict[str, None] = {}
+        self._turns: deque[str] = deque()
+        self._waiting: dict[str, _Waiting] = {}
+        self._sweep: Iterator[str] = iter(())
+
+    def batches(self, stop: threading.Event) -> Iterator[Batch | None]:
+        """Files to be read, with None after each look. By then they must have passed `hold_back` and become known."""
+        while not stop.is_set():
+            yield from in_batches(self.look())
+            yield None
+            stop.wait(_LOOK_S)
+
+    def hold_back(self, batch: Batch) -> Batch:
+        """The batch less its unreadable files that may yet be completed."""
+        entries = []
+        for entry in batch.entries:
+            waiting = self._waiting.pop(entry.path, None)
+            if entry.id or (not waiting and _age_s(entry) > self._patience_s and os.path.lexists(entry.path)):
+                entries.append(entry)
+            elif waiting and waiting.unreadable:
+                reason = f"{entry.reason} (unchanged for {self._patience_s:g} s)"
+                entries.append(entry._replace(reason=reason))
+            else:
+                self._waiting[entry.path] = _Waiting(Entry(*entry[:3]), time.monotonic(), unreadable=True)
+        return batch._replace(entries=entries)
+
+    def look(self) -> Iterator[Entry]:
+        ready = dict.fromkeys(self._settled())
+        yield from ready
+        for path in self._new_names():
+            if path not in self._waiting and (file := describe(path)) not in ready and not self._is_known(file):
+                if _age_s(file) > _SETTLED_S:
+                    yield file
+                else:
+                    self._waiting[path] = _Waiting(file, time.monotonic())
+
+    def _settled(self) -> Iterator[Entry]:
+        now = time.monotonic()
+        for path, waiting in list(self._waiting.items()):
+            file = describe(path)
+            if not os.path.lexists(path) or self._is_known(file):
+                del self._waiting[path]
+            elif file != waiting.file:
+                self._waiting[path] = _Waiting(file, now)
+            elif not waiting.unreadable or now - waiting.since >= self._patience_s:
+                yield file
+        self._sweep_on(now)
+
+    def _sweep_on(self, now: float) -> None:
+        if not (paths := list(islice(self._sweep, _SWEEP_FILES))):
+            self._sweep = self._all_files()
+        for path in paths:
+            if path and path not in self._waiting and not self._is_known(file := describe(path)):
+                self._waiting[path] = _Waiting(file, now)
+
+    def _all_files(self) -> Iterator[str]:
+        """With "" for each folder and each other file, so that those count as work too."""
+        yield from (root for root in self._roots if os.path.isfile(root))
+        for folder in list(self._folders):
+            yield ""
+            with suppress(OSError), os.scandir(folder) as items:
+                yield from (item.path if is_candidate(item.name) and not is_folder(item) else "" for item in items)
+
+    def _new_names(self) -> Iterator[str]:
+        turns = [self._turns.popleft() for _ in range(min(_FOLDERS_A_LOOK, len(self._turns)))]
+        self._turns.extend(path for path in turns if path in self._folders)
+        for root in self._roots:
+            self._enter(root)
+        latest = islice(reversed(self._active), _FOLDERS_A_LOOK)
+        due = list(dict.fromkeys([*self._roots, *latest, *turns]))[::-1]
+        while due:
+            if not (folder := self._folders.get(due.pop())):
+                continue
+            try:
+                names, folders = self._list(folder)
+            except (FileNotFoundError, NotADirectoryError):
+                self._forget(folder)
+            except OSError as error:
+                if not folder.failing:
+                    log.warning("cannot list %s, and will keep trying: %s", printable(folder.path), error.strerror)
+                folder.failing = True
+            else:
+                yield from (os.path.join(folder.path, name) for name in sorted(names))
+                due += [path for path in sorted(folders) if self._enter(path)][::-1]
+
+    def _enter(self, path: str) -> bool:
+        """Whether this is a folder that is not yet followed, under this name or through a link."""
+        try:
+            if path in self._folders or not stat.S_ISDIR((status := os.stat(path)).st_mode):
+                return False
+        except OSError:
+            return False
+        identity = status.st_dev, status.st_ino
+        if other := self._entered.get(identity):
+            with suppress(OSError):
+                if os.path.samefile(other, path):
+                    return False
+        self._entered[identity], self._folders[path] = path, _Folder(path, identity)
+        self._turns.append(path)
+        return True
+
+    def _forget(self, folder: _Folder) -> None:
+        del self._folders[folder.path]
+        self._active.pop(folder.path, None)
+        if self._entered.get(folder.identity) == folder.path:
+            del self._entered[folder.identity]
+
+    def _list(self, folder: _Folder) -> tuple[list[str], list[str]]:
+        """The names of the candidates that were not there last time, and the paths of its folders."""
+        now = time.monotonic()
+        descriptor = os.open(folder.path, os.O_RDONLY | os.O_DIRECTORY)  # Unlike stat, this gets past NFS's cache.
+        status = os.fstat(descriptor)
+        os.close(descriptor)
+        if folder.stamp != (stamp := (status.st_mtime_ns, status.st_ctime_ns)):
+            folder.listings_due = [now]
+            if folder.stamp or time.time() - status.st_mtime < _ACTIVE_S:
+                folder.listings_due.append(now + _STAMP_S)
+                self._active.pop(folder.path, None)
+                self._active[folder.path] = None
+            folder.stamp, folder.changed = stamp, now
+        elif now - folder.changed > _ACTIVE_S:
+            self._active.pop(folder.path, None)
+        if not folder.listings_due or now < max(folder.listings_due[0], folder.rests_until):
+            return [], []
+
+        names, hashes, folders = [], [], []
+        with os.scandir(folder.path) as items:
+            for item in items:
+                if is_folder(item):
+                    folders.append(item.path)
+                elif is_candidate(item.name):
+                    names.append(item.name)
+                    hashes.append(hash((item.name, item.inode())))
+        new = np.flatnonzero(~np.isin(listed := np.array(hashes, np.int64), folder.names))
+        folder.names, folder.failing = listed, False
+        folder.listings_due = [due for due in folder.listings_due if due > now]
+        folder.rests_until = now + (time.monotonic() - now) / _LISTING_SHARE
+        return [names[index] for index in new], folders
+
+
+def _age_s(file: Entry) -> float:
+    return time.time() - file.mtime_ns / 1e9

@@ -1,0 +1,66 @@
+"""What changed between two result folders."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from sifter.formats.names import printable
+from sifter.store.database import DATABASE, connect
+
+_SCORE_CHANGE = "max({})".format(
+    ", ".join(
+        f"abs(coalesce(a.{name}, -1) - coalesce(b.{name}, -1))" for name in ("score", "cnn_score", "cluster_score")
+    )
+)
+
+
+class Change(NamedTuple):
+    """None on one side means that the folder does not hold the candidate."""
+
+    id: str
+    path: str
+    old_verdict: str | None
+    new_verdict: str | None
+    old_score: float | None
+    new_score: float | None
+
+
+class Comparison:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def models(self) -> list[str]:
+        query = "SELECT value FROM {}.settings WHERE name = 'model'"
+        return [(self._connection.execute(query.format(side)).fetchone() or ["none"])[0] for side in ("main", "new")]
+
+    def shared(self) -> tuple[int, float]:
+        """How many candidates both hold, and the largest change in any of their three scores."""
+        query = f"SELECT count(*), max({_SCORE_CHANGE}) FROM main.candidates a JOIN new.candidates b USING (id)"
+        count, largest = self._connection.execute(query).fetchone()
+        return count, largest or 0.0
+
+    def changes(self, tolerance: float) -> Iterator[Change]:
+        """Lost accepts first, as they matter most; then other changes of verdict; each by the change in score."""
+        rows = self._connection.execute(
+            f"""SELECT * FROM (
+                    SELECT id, a.path, a.verdict AS old, b.verdict AS new, a.score AS was, b.score AS now
+                    FROM main.candidates a LEFT JOIN new.candidates b USING (id)
+                    WHERE a.verdict IS NOT b.verdict OR {_SCORE_CHANGE} > ?
+                    UNION ALL
+                    SELECT id, path, NULL, verdict, NULL, score FROM new.candidates
+                    WHERE id NOT IN (SELECT id FROM main.candidates)
+                )
+                ORDER BY old IS new, old IS NOT 'accept', abs(coalesce(was, 0) - coalesce(now, 0)) DESC, id""",
+            (tolerance,),
+        )
+        return (Change(identity, printable(path), *values) for identity, path, *values in rows)
+
+
+@contextmanager
+def compare(old: Path, new: Path) -> Iterator[Comparison]:
+    with connect(new), connect(old) as connection:
+        connection.execute("ATTACH ? AS new", (os.fsencode(new / DATABASE),))
+        yield Comparison(connection)

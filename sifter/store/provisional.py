@@ -1,0 +1,47 @@
+"""The CNN's scores of candidates that wait for their votes."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from sifter.arrays import Floats
+from sifter.formats.names import printable
+from sifter.stream import Piece
+from sifter.verdicts import probability
+
+
+class Provisional(NamedTuple):
+    id: str
+    path: str
+    cnn_score: float
+
+
+def add(connection: sqlite3.Connection, piece: Piece, cnn_log_odds: Floats) -> None:
+    scored = zip(piece.candidates, cnn_log_odds.tolist(), probability(cnn_log_odds).tolist(), strict=True)
+    connection.executemany(
+        "INSERT OR REPLACE INTO provisional VALUES (?, ?, ?, ?, ?, ?, ?)",
+        (
+            (piece.stream, piece.unit, position, entry.id, os.fsencode(entry.path), *scores)
+            for position, (entry, *scores) in enumerate(scored, piece.candidates_before)
+        ),
+    )
+
+
+def log_odds(connection: sqlite3.Connection, stream: str, unit: int, ids: list[str]) -> Floats:
+    """(ids,) with NaN for those that have no score."""
+    query = "SELECT id, cnn_log_odds FROM provisional WHERE stream = ? AND unit = ?"
+    scores = dict(connection.execute(query, (stream, unit)))
+    return np.array([scores.get(identity) for identity in ids], np.float32)
+
+
+def count(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("SELECT count(*) FROM provisional").fetchone()[0])
+
+
+def ranked(connection: sqlite3.Connection) -> Iterator[Provisional]:
+    """Best first."""
+    rows = connection.execute("SELECT id, path, cnn_score FROM provisional ORDER BY cnn_log_odds DESC, id")
+    return (Provisional(identity, printable(path), score) for identity, path, score in rows)
