@@ -1,17 +1,21 @@
 """What the terminal shows of a run."""
 
 import os
+import shlex
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
-from sifter.formats.names import printable
+from sifter.review.explanation import plain
+from sifter.sources.queue import INTERFERENCE, KNOWN, NEW, POSSIBLE
 from sifter.store import results
 from sifter.store.database import connect
-from sifter.store.reports import QUARANTINE_CSV, VERDICTS_CSV
+from sifter.store.reports import QUARANTINE_CSV, SOURCES_CSV, VERDICTS_CSV
+from sifter.store.sources import Grouping, current_grouping
 
 _TOP = 10
 _QUARANTINED_SHOWN = 5
@@ -49,27 +53,49 @@ def _throttle(interval_s: float, show: Callable[[int, int], None]) -> Callable[[
 
 
 def print_summary(folder: Path) -> None:
-    """The books, the best candidates and where the tables are."""
+    """The books, the best sources and where the tables are."""
     with connect(folder) as connection:
         books = results.books(connection)
-        best = list(results.ranked(connection, _TOP))
+        grouping = current_grouping(connection, folder)
         bad = list(islice(results.quarantined(connection), _QUARANTINED_SHOWN))
     print(
         f"{books.files:,} files: {books.accept:,} accept, {books.review:,} review, {books.reject:,} reject, "
         f"{books.duplicates:,} duplicate, {books.quarantined:,} quarantined"
     )
-    if best:
-        print(f"\n{'verdict':<8}{'score':>6}{'period (ms)':>13}{'DM':>8}{'S/N':>8}  file")
-    for row in best:
-        dm = "" if row.dm is None else f"{row.dm:.1f}"
-        print(f"{row.verdict:<8}{row.score:>6.3f}{row.period_s * 1e3:>13.4f}{dm:>8}{row.snr:>8.1f}  {_name(row.path)}")
-    print(f"\nRanked list: {printable(str(folder / VERDICTS_CSV))}")
+    _print_sources(grouping)
+    print(f"\nRanked list: {plain(str(folder / VERDICTS_CSV))}")
+    print(f"Sources:     {plain(str(folder / SOURCES_CSV))}")
+    print(f"To review:   sifter review {shlex.quote(plain(str(folder)))}")
     if bad:
-        print(f"Quarantined: {printable(str(folder / QUARANTINE_CSV))}")
+        print(f"Quarantined: {plain(str(folder / QUARANTINE_CSV))}")
     for path, reason in bad:
-        print(f"  {_name(path)}: {reason}")
+        print(f"  {_name(path)}: {plain(reason)}")
+
+
+def _print_sources(grouping: Grouping) -> None:
+    counts = Counter(listed.source.status for listed in grouping.sources)
+    print(
+        f"{counts.total():,} source{'s' * (counts.total() != 1)}: {counts[NEW]:,} new, "
+        f"{counts[POSSIBLE]:,} possibly known, {counts[INTERFERENCE]:,} ranked down as interference, {counts[KNOWN]:,} known"
+    )
+    if grouping.catalogues:
+        print(f"Known pulsars are from {', '.join(map(_name, grouping.catalogues))}.")
+    else:
+        print("No pulsar catalogue was found, so known pulsars are listed as new: give --catalog.")
+    if grouping.learnt:
+        print(f"Birdies learnt from these candidates: {len(grouping.learnt):,}.")
+    if grouping.sources:
+        print(f"\n{'verdict':<8}{'score':>6}{'period (ms)':>13}{'DM':>8}{'S/N':>8}{'seen':>6}  {'source':<14}best file")
+    for _, best, source in grouping.sources[:_TOP]:
+        numbers = ((best.period_s and best.period_s * 1e3, 13, 4), (best.dm, 8, 1), (best.snr, 8, 1))
+        cells = "".join(
+            " " * width if value is None else f"{value:>{width}.{places}f}" for value, width, places in numbers
+        )
+        what = source.status
+        if source.status in (KNOWN, POSSIBLE):
+            what = plain(source.matches[0].name) + "?" * (source.status == POSSIBLE)
+        print(f"{best.verdict:<8}{source.score:>6.3f}{cells}{len(source.members):>6,}  {what:<13} {_name(best.path)}")
 
 
 def _name(path: str) -> str:
-    """A file's name, with nothing in it that a terminal would obey."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in os.path.basename(path))
+    return plain(os.path.basename(path))

@@ -2,4 +2,9 @@
 
 from collections.abc import Callable
 
-COMMANDS: tuple[Callable[..., None], ...] = ()
+from sifter.cli.export import export
+from sifter.cli.folders import change_model, regroup
+from sifter.cli.review import review
+from sifter.cli.show import show
+
+COMMANDS: tuple[Callable[..., None], ...] = (review, show, export, regroup, change_model)

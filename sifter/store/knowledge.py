@@ -1,4 +1,4 @@
-"""The catalogues, birdies and pointings that a result folder has been given. It keeps their content, not their paths."""
+"""The catalogues, birdies and pointings given to a result folder. It keeps their content, not just their paths."""
 
 import os
 from collections.abc import Sequence

@@ -1,15 +1,90 @@
 """The tables that a run leaves beside the store."""
 
 import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from sifter.store import results
+from sifter.store.labels import by_source, standing_labels
+from sifter.store.sources import Grouping, current_grouping
 from sifter.tables import write_csv
 
 VERDICTS_CSV = "verdicts.csv"
 QUARANTINE_CSV = "quarantine.csv"
+SOURCES_CSV = "sources.csv"
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+
+
+class SourceRow(NamedTuple):
+    """A row of `sources.csv`. From `id` on it is the best member's. Unknown values are None."""
+
+    source_id: str
+    status: str
+    score: float
+    members: int
+    fundamental_period_s: float | None
+    known_pulsar: str | None
+    possible_pulsar: str | None
+    period_ratio: str | None  # This and the next four describe the match with either.
+    period_offset: float | None
+    dm_offset: float | None
+    separation_deg: float | None
+    chance: float | None
+    interference: str | None
+    labels: str | None
+    id: str
+    path: str
+    verdict: str
+    period_s: float | None
+    dm: float | None
+    snr: float | None
+    mjd: float | None
+    beam: int | None
+    ra_deg: float | None
+    dec_deg: float | None
 
 
 def write_reports(connection: sqlite3.Connection, folder: Path) -> None:
-    write_csv(folder / VERDICTS_CSV, results.Result._fields, results.ranked(connection))
-    write_csv(folder / QUARANTINE_CSV, results.Quarantined._fields, results.quarantined(connection))
+    write_sheet(
+        folder / SOURCES_CSV, SourceRow._fields, source_rows(connection, folder, current_grouping(connection, folder))
+    )
+    write_verdicts(folder / VERDICTS_CSV, results.ranked(connection))
+    write_sheet(folder / QUARANTINE_CSV, results.Quarantined._fields, results.quarantined(connection))
+
+
+def source_rows(connection: sqlite3.Connection, folder: Path, grouping: Grouping) -> Iterator[SourceRow]:
+    """Best first."""
+    labels = by_source(standing_labels(connection, folder, grouping))
+    for listed in grouping.sources:
+        name, best, source = listed
+        match = source.matches[0] if source.matches else None
+        yield SourceRow._make(
+            (
+                *(name, source.status, source.score, len(source.members), source.fundamental_s, listed.known_pulsar),
+                match.name if match and not match.firm else None,
+                *(match[1:6] if match else [None] * 5),
+                source.reason or None,
+                " ".join(sorted(set(labels.get(name, {}).values()))) or None,
+                *best[:8],
+                source.ra_deg,
+                source.dec_deg,
+            )
+        )
+
+
+def write_sheet(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A CSV file in which no text can pass for a spreadsheet's formula."""
+    write_csv(path, columns, map(_as_text, rows))
+
+
+def write_verdicts(path: Path, rows: Iterable[results.Result]) -> None:
+    """As `write_sheet`, but quicker, since most rows have no text of the user's but an absolute path."""
+    safe = (row if row.known_pulsar is None and row.path[:1] == "/" else _as_text(row) for row in rows)
+    write_csv(path, results.Result._fields, safe)
+
+
+def _as_text(row: Sequence[object]) -> list[object]:
+    return [
+        f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell for cell in row
+    ]

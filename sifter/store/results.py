@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sifter.formats.names import printable
+from sifter.store.sources import current_grouping, folder_of, snapshot
 from sifter.verdicts import VERDICTS
 
 
@@ -15,12 +16,12 @@ class Result(NamedTuple):
     path: str
     verdict: str
     score: float
-    cnn_score: float
+    cnn_score: float | None
     cluster_score: float
     outlier: int
-    period_s: float
+    period_s: float | None
     dm: float | None
-    snr: float
+    snr: float | None
     reduced_chi2: float | None
     mjd: float | None
     ra_deg: float | None
@@ -51,13 +52,17 @@ class Books(NamedTuple):
 
 def ranked(connection: sqlite3.Connection, limit: int = -1) -> Iterator[Result]:
     """Best first."""
-    rows = connection.execute(
-        """SELECT id, path, verdict, score, cnn_score, cluster_score, outlier, period_s, dm, snr, reduced_chi2, mjd,
-                  ra_deg, dec_deg, beam
-           FROM candidates ORDER BY score DESC, id LIMIT ?""",
-        (limit,),
-    )
-    return (Result(identity, printable(path), *values) for identity, path, *values in rows)
+    with snapshot(connection):  # A query that has begun keeps its view of the store.
+        members = current_grouping(connection, folder_of(connection)).by_member()
+        rows = connection.execute(
+            """SELECT number, id, path, verdict, score, cnn_score, cluster_score, outlier, period_s, dm, snr,
+                      reduced_chi2, mjd, ra_deg, dec_deg, beam
+               FROM candidates ORDER BY score DESC, id LIMIT ?""",
+            (limit,),
+        )
+    grouped = {n: (listed.id, listed.known_pulsar, member.period_ratio) for n, (listed, member) in members.items()}
+    alone = None, None, None
+    return (Result._make((row[1], printable(row[2]), *row[3:], *grouped.get(row[0], alone))) for row in rows)
 
 
 def quarantined(connection: sqlite3.Connection) -> Iterator[Quarantined]:

@@ -1,0 +1,42 @@
+"""`sifter regroup` and `sifter change-model`, which change a result folder without reading candidates."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sifter.cli.knowledge import Birdies, Catalogs, Pointings, remember
+from sifter.cli.options import Model
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A result folder.")]
+
+
+def regroup(folder: Folder, catalog: Catalogs = None, birdies: Birdies = None, pointings: Pointings = None) -> None:
+    """Give DIR other catalogues, birdies or pointings, and rewrite its tables.
+
+    Each option replaces the files of its kind that DIR had. Verdicts and labels do not change.
+    """
+    from sifter.cli.display import print_summary
+    from sifter.store.database import connect, sole_writer
+    from sifter.store.reports import write_reports
+
+    with connect(folder) as connection, sole_writer(folder):
+        remember(folder, catalog, birdies, pointings)
+        write_reports(connection, folder)
+    print_summary(folder)
+
+
+def change_model(folder: Folder, model: Model = None) -> None:
+    """Hand DIR to another model, keeping its labels.
+
+    The old verdicts move to DIR/earlier. Then run the candidates through it again.
+    """
+    from sifter.bundle import load_bundle
+    from sifter.formats.names import printable
+    from sifter.store import models
+
+    identity = load_bundle(model).identity
+    aside = models.change_model(folder, identity)
+    print(f"{printable(str(folder))} now belongs to model {identity}, and keeps its labels, catalogues and birdies.")
+    print(f"The old results are in {printable(str(aside))}.")
+    print(f"Next: sift the candidates into it again{', with the same --model' if model else ''}.")

@@ -1,0 +1,110 @@
+"""`sifter show`."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sifter.cli.knowledge import Catalogs, remember
+from sifter.cli.options import Model
+from sifter.errors import SifterError
+
+if TYPE_CHECKING:
+    from sifter.review.dossier import Dossier
+
+
+def show(
+    what: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="[DIR] FILE|ID", help="A file, or a candidate's or source's id in the result folder DIR."
+        ),
+    ],
+    out: Annotated[Path | None, typer.Option(metavar="PNG", help="[default: NAME.sifter.png, in this folder]")] = None,
+    model: Model = None,
+    catalog: Catalogs = None,
+) -> None:
+    """Draw one candidate to a PNG file, and say why it got its verdict.
+
+    With DIR it has the verdict and the source that it has there. A file alone is judged now, by itself.
+    """
+    from sifter.review.explanation import plain
+    from sifter.review.figure import save_png
+
+    *folders, target = sorted(what, key=lambda word: not os.path.isdir(word))
+    if len(folders) > 1 or os.path.isdir(target):
+        raise typer.BadParameter("give one file or id, and at most one result folder")
+    if out and out.suffix.lower() != ".png":
+        raise typer.BadParameter("--out names a .png file")
+    if folders and (model or catalog):
+        raise typer.BadParameter("--model and --catalog are for a file alone: DIR has its own")
+    dossier = (
+        _look_up(Path(*folders), target) if folders or not os.path.lexists(target) else _judge(target, model, catalog)
+    )
+    out = out or Path("".join(c if c.isalnum() or c in "._+-" else "_" for c in dossier.name)[:60] + ".sifter.png")
+    save_png(dossier, out)
+    _print(dossier)
+    print(f"\nPlot: {plain(str(out))}")
+
+
+def _judge(path: str, model: Path | None, catalog: list[Path] | None) -> "Dossier":
+    from tempfile import TemporaryDirectory
+
+    from sifter.api import read_candidate, sift
+    from sifter.review.explanation import plain
+
+    try:
+        identity = read_candidate(path).id
+    except SifterError as error:
+        raise SifterError(f"{plain(path)}: {error}") from None
+    with TemporaryDirectory() as folder:
+        remember(Path(folder), catalog, None, None)
+        sift(path, folder, model=model, workers=1)
+        return _look_up(Path(folder), identity)
+
+
+def _look_up(folder: Path, target: str) -> "Dossier":
+    from sifter.formats.files import Reader
+    from sifter.review.dossier import compile_dossier
+    from sifter.review.explanation import plain
+    from sifter.sources.pointings import PointingIndex
+    from sifter.store import candidates
+    from sifter.store.database import DATABASE, connect
+    from sifter.store.knowledge import recall
+    from sifter.store.sources import current_grouping
+
+    if folder == Path() and not (folder / DATABASE).exists():
+        raise SifterError(f"{plain(target)} is not a file. If it is an id, give its result folder: sifter show DIR ID")
+    with connect(folder) as connection:
+        try:
+            identity = Reader().read(target)[0] if os.path.lexists(target) else target
+        except SifterError as error:
+            raise SifterError(f"{plain(target)}: {error}") from None
+        if not (candidate := candidates.find(connection, identity) or candidates.find_path(connection, target)):
+            raise SifterError(f"{plain(str(folder))} holds no candidate or source {plain(target)}")
+        listed, _ = current_grouping(connection, folder).by_member().get(candidate.number, (None, None))
+        return compile_dossier(connection, candidate, listed, PointingIndex(recall(folder).pointings))
+
+
+def _print(dossier: "Dossier") -> None:
+    from sifter.review.explanation import describe_match, plain
+
+    candidate = dossier.candidate
+    print(
+        f"{dossier.name}\n{candidate.verdict}, score {candidate.score:.3f} (id {candidate.id}, model {candidate.model})"
+    )
+    print(f"\n{dossier.why}")
+    for name, text, in_favour in dossier.findings:
+        print(f"  {' ' if in_favour is None else '+' if in_favour else '-'} {name}: {text}")
+    print("\n" + "\n".join(f"{name:<12}{text}" for name, text in dossier.facts))
+    if dossier.listed:
+        source = dossier.listed.source
+        fundamental = f", likely period {source.fundamental_s * 1e3:.9g} ms" if source.fundamental_s else ""
+        print(f"\nSource {dossier.listed.id}: {source.status}, {len(source.members):,} detected{fundamental}")
+        for match in source.matches:
+            print(f"  {'' if match.firm else 'Possibly '}{plain(match.name)}: {describe_match(match)}")
+        if source.reason:
+            print(f"  Birdie: {plain(source.reason)}")
+    if dossier.missing:
+        print(f"\n{dossier.missing}")

@@ -1,0 +1,1 @@
+"""Look at results: the review page, plots, explanations and exports."""

@@ -1,0 +1,54 @@
+"""All that a reviewer is shown of one candidate."""
+
+import os
+import sqlite3
+from typing import NamedTuple
+
+import numpy as np
+
+from sifter.review import explanation
+from sifter.review.explanation import Finding
+from sifter.review.panels import Panels, draw_up
+from sifter.review.records import recover
+from sifter.sources.pointings import PointingIndex
+from sifter.sources.sky import is_placeholder
+from sifter.store.candidates import Stored
+from sifter.store.sources import Listed
+
+
+class Dossier(NamedTuple):
+    candidate: Stored
+    name: str
+    facts: list[tuple[str, str]]
+    why: str
+    findings: list[Finding]
+    panels: Panels | None
+    missing: str  # Why the plot is not whole.
+    listed: Listed | None  # Its source.
+
+
+def compile_dossier(
+    connection: sqlite3.Connection, candidate: Stored, listed: Listed | None, pointings: PointingIndex
+) -> Dossier:
+    recovered = recover(connection, candidate)
+    missing = ""
+    if not recovered:
+        missing = "A row of a feature table has no fold to draw."
+    elif not recovered.has_planes:
+        missing = "This reject's planes were not kept, and its file has since moved or changed."
+    return Dossier(
+        candidate,
+        explanation.plain(os.path.basename(candidate.path)),
+        explanation.facts(candidate, true_position(candidate, pointings)),
+        explanation.why(candidate),
+        explanation.findings(recovered) if recovered else [],
+        draw_up(recovered) if recovered else None,
+        missing,
+        listed,
+    )
+
+
+def true_position(candidate: Stored, pointings: PointingIndex) -> tuple[float, float] | None:
+    ra_deg, dec_deg = np.array([candidate.ra_deg, candidate.dec_deg], np.float64)
+    header = None if is_placeholder(ra_deg, dec_deg) else (float(ra_deg), float(dec_deg))
+    return pointings.find(candidate.path, candidate.observation, candidate.beam) or header

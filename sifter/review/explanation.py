@@ -1,0 +1,106 @@
+"""Put into words what is known of a candidate, and why it got its verdict."""
+
+import math
+from typing import NamedTuple
+
+from sifter.formats.names import printable
+from sifter.reduction.record import EVIDENCE
+from sifter.review.records import Recovered
+from sifter.sources.naming import Match
+from sifter.sources.sky import format_position
+from sifter.store.candidates import Stored
+from sifter.verdicts import ACCEPT, REJECT, MergeSettings
+
+
+class Finding(NamedTuple):
+    name: str
+    text: str
+    in_favour: bool | None  # Of a pulsar; None if it says little.
+
+
+def why(candidate: Stored) -> str:
+    cnn, vote, bar = candidate.cnn_score, candidate.cluster_score, MergeSettings.branch_score
+    scores = f"the clustering's vote is {vote:.2f}"
+    scores = f"there is no fold for the CNN; {scores}" if cnn is None else f"the CNN scores it {cnn:.2f} and {scores}"
+    for_it = [
+        name for name, score in (("the CNN", cnn), ("the clustering", vote)) if score is not None and score >= bar
+    ]
+    if candidate.verdict == REJECT:
+        return f"Rejected: no branch takes it for a pulsar ({scores})."
+    if candidate.verdict == ACCEPT:
+        return f"Accepted: {scores}, which together give {candidate.score:.2f}."
+    if not for_it and candidate.outlier:
+        return f"For review: no branch takes it for a pulsar ({scores}), but it is significant and like nothing else."
+    if len(for_it) == 1 and cnn is not None:
+        return f"For review: only {for_it[0]} takes it for a pulsar ({scores})."
+    return f"For review: {scores}, which together give only {candidate.score:.2f}."
+
+
+def findings(recovered: Recovered) -> list[Finding]:
+    """The measurements that both branches are given, of those that a person would check in the plot."""
+    record = recovered.records[0]
+    evidence = dict(zip(EVIDENCE, record["evidence"].tolist(), strict=True))
+    snr, duty = float(record["snr"]), float(record["duty_cycle"])
+    found = [
+        Finding("Strength", f"S/N {snr:.1f}" + (", which searched noise reaches" if snr < 9 else ""), _side(snr, 7, 9)),
+        Finding("Pulse", f"{duty:.0%} of a turn wide", _side(-duty, -0.45, -0.2)),
+    ]
+    for name, axis, whole in (("Persistence", "time", "observation"), ("Bandwidth", "band", "band")):
+        if evidence[f"has_{axis}"]:
+            share = max(evidence[f"{axis}_participation"], 0)
+            found.append(Finding(name, f"spread over {share:.0%} of the {whole}", _side(share, 0.25, 0.5)))
+    if not evidence["has_band"]:
+        return [*found, Finding("Dispersion", "cannot be tested with one sub-band", None)]
+    gain, sweep = math.sinh(evidence["gain_over_dm_0"]), math.expm1(evidence["sweep_widths"])
+    if sweep < 1:
+        return [*found, Finding("Dispersion", "the sweep is under a pulse width, so it may be DM 0", None)]
+    text = f"beats DM 0 by {gain:.1f} sigma" if gain > 0 else "stronger at DM 0"
+    return [*found, Finding("Dispersion", text, _side(gain, 2, 4))]
+
+
+def _side(value: float, against_below: float, for_above: float) -> bool | None:
+    return None if against_below <= value <= for_above else value > for_above
+
+
+def facts(candidate: Stored, position: tuple[float, float] | None) -> list[tuple[str, str]]:
+    """The header of the plot."""
+
+    def show(value: float | None, form: str, scale: float = 1) -> str | None:
+        return None if value is None else form.format(value * scale)
+
+    centre_mhz, width_mhz = candidate.centre_mhz, candidate.bandwidth_mhz
+    band = (
+        f"{centre_mhz - width_mhz / 2:.0f} to {centre_mhz + width_mhz / 2:.0f} MHz"
+        if centre_mhz and width_mhz
+        else None
+    )
+    lines = {
+        "P bary": show(candidate.period_bary_s, "{:.9g} ms", 1e3),
+        "P topo": show(candidate.period_topo_s, "{:.9g} ms", 1e3),
+        "P-dot": show(candidate.period_derivative, "{:.3g} s/s"),
+        "DM": show(candidate.dm, "{:.2f} pc/cm³"),
+        "S/N": show(candidate.snr, "{:.1f}"),
+        "Reduced χ²": show(candidate.reduced_chi2, "{:.2f}"),
+        "Position": format_position(*position) if position else "unknown",
+        "MJD": show(candidate.mjd, "{:.6f}"),
+        "Length": show(candidate.duration_s, "{:.1f} s"),
+        "Band": band,
+        "Telescope": ", ".join(filter(None, (plain(candidate.telescope), show(candidate.beam, "beam {}")))),
+        "Data": plain(candidate.observation),
+    }
+    return [(name, text) for name, text in lines.items() if text]
+
+
+def describe_match(match: Match) -> str:
+    parts = [
+        f"period ratio {match.period_ratio}, off by {match.period_offset:+.1e}",
+        "no DM to compare" if match.dm_offset is None else f"DM {match.dm_offset:+.2f}",
+        "no position to compare" if match.separation_deg is None else f"{match.separation_deg:.2f}° away",
+        f"chance of coincidence {match.chance:.1e}",
+    ]
+    return "; ".join(parts)
+
+
+def plain(text: str) -> str:
+    """With nothing in it that a terminal would obey, or that hides other text."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in printable(text))

@@ -1,0 +1,83 @@
+"""Write a result folder's content in the forms that other tools read."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from types import NoneType
+from typing import Any, get_args, get_type_hints
+
+from sifter.formats.names import printable
+from sifter.review.explanation import plain
+from sifter.review.followup import write_followup
+from sifter.sources.birdies import format_zaplist
+from sifter.store import results
+from sifter.store.database import connect
+from sifter.store.documents import replacing
+from sifter.store.labels import Label, standing_labels
+from sifter.store.reports import SOURCES_CSV, VERDICTS_CSV, SourceRow, source_rows, write_sheet, write_verdicts
+from sifter.store.sources import Grouping, current_grouping, snapshot
+
+_PARQUET_ROWS = 1 << 16
+
+
+def export(folder: Path, out: Path, formats: Iterable[str], top: int) -> Iterator[Path]:
+    """Yields each file when it is written. All are of one moment, even while a run is adding to the folder."""
+    with connect(folder) as connection, snapshot(connection):
+        grouping = current_grouping(connection, folder)
+        for name in formats:
+            if name in ("csv", "parquet"):
+                yield from _write_tables(connection, folder, grouping, out, name)
+            elif name == "pics":
+                lines = (f"{_one_line(row.path)} {row.score:.6f}\n" for row in results.ranked(connection))
+                yield _write_lines(out / "clfresult.txt", lines)
+            elif name == "zaplist":
+                yield _write_lines(out / "learnt.zaplist", [format_zaplist(birdie[:2] for birdie in grouping.learnt)])
+            else:
+                write_followup(connection, folder, grouping, top, out / "followup.csv")
+                yield out / "followup.csv"
+
+
+def _write_tables(
+    connection: sqlite3.Connection, folder: Path, grouping: Grouping, out: Path, suffix: str
+) -> Iterator[Path]:
+    labels = (label._replace(path=printable(label.path)) for label in standing_labels(connection, folder, grouping))
+    tables: tuple[tuple[str, Any, Iterable[Any]], ...] = (
+        (SOURCES_CSV, SourceRow, source_rows(connection, folder, grouping)),
+        (VERDICTS_CSV, results.Result, results.ranked(connection)),
+        ("labels.csv", Label, labels),
+    )
+    for name, kind, rows in tables:
+        path = (out / name).with_suffix(f".{suffix}")
+        with replacing(path) as draft:
+            if suffix == "parquet":
+                _write_parquet(draft, kind, iter(rows))
+            elif kind is results.Result:
+                write_verdicts(draft, rows)
+            else:
+                write_sheet(draft, kind._fields, rows)
+        yield path
+
+
+def _write_parquet(path: Path, kind: type, rows: Iterator[Sequence[object]]) -> None:
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    types = {str: pa.string(), float: pa.float64(), int: pa.int64()}
+    schema = pa.schema(
+        (name, types[next(option for option in get_args(hint) or [hint] if option is not NoneType)])
+        for name, hint in get_type_hints(kind).items()
+    )
+    with path.open("wb") as file, parquet.ParquetWriter(file, schema) as writer:
+        while batch := list(islice(rows, _PARQUET_ROWS)):
+            writer.write_batch(pa.record_batch(list(map(list, zip(*batch, strict=True))), schema=schema))
+
+
+def _write_lines(path: Path, lines: Iterable[str]) -> Path:
+    with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
+        file.writelines(lines)
+    return path
+
+
+def _one_line(path: str) -> str:
+    return path if path.isprintable() else plain(path)

@@ -1,0 +1,115 @@
+"""The follow-up sheet: what an observer needs in order to see a source again."""
+
+import os
+import shlex
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from sifter.formats.names import printable
+from sifter.review.dossier import compile_dossier, true_position
+from sifter.review.explanation import plain
+from sifter.sources.pointings import PointingIndex
+from sifter.sources.queue import NEW, POSSIBLE
+from sifter.sources.sky import format_position
+from sifter.store import candidates
+from sifter.store.candidates import Stored
+from sifter.store.knowledge import recall
+from sifter.store.labels import TIER_1, TIER_2, by_source, standing_labels
+from sifter.store.reports import write_sheet
+from sifter.store.sources import Grouping, Listed
+
+PLOTS = "plots"
+
+
+class Target(NamedTuple):
+    """A row of the sheet. Unknown values are None."""
+
+    source_id: str
+    labels: str | None
+    status: str
+    position: str | None
+    ra_deg: float | None
+    dec_deg: float | None
+    period_s: float | None  # As folded.
+    period_frame: str | None
+    period_derivative: float | None
+    epoch_mjd: float | None  # The start of the observation.
+    fundamental_period_s: float | None
+    dm: float | None
+    snr: float | None
+    catalogue_match: str | None
+    plot: str  # From the sheet's folder.
+    prepfold: str | None
+    path: str
+
+
+def write_followup(connection: sqlite3.Connection, folder: Path, grouping: Grouping, top: int, sheet: Path) -> int:
+    """Returns the number of targets."""
+    from sifter.review.figure import save_png
+
+    pointings = PointingIndex(recall(folder).pointings)
+    targets = []
+    for candidate, listed, labels in _choose(connection, folder, grouping, top):
+        targets.append(_describe(candidate, listed, labels, pointings))
+        save_png(compile_dossier(connection, candidate, listed, pointings), sheet.parent / targets[-1].plot)
+    write_sheet(sheet, Target._fields, targets)
+    return len(targets)
+
+
+def _choose(
+    connection: sqlite3.Connection, folder: Path, grouping: Grouping, top: int
+) -> Iterator[tuple[Stored, Listed | None, set[str]]]:
+    """Whatever anyone has put in tier 1, then tier 2, rescued rejects too; then the `top` that no one has labelled."""
+    labels = {
+        name: set(given.values()) for name, given in by_source(standing_labels(connection, folder, grouping)).items()
+    }
+    sources = {listed.id: listed for listed in grouping.sources}
+    labelled = [name for name in sources | labels if name in labels]
+    chosen = dict.fromkeys(name for tier in (TIER_1, TIER_2) for name in labelled if tier in labels[name])
+    unseen = [
+        name for name, listed in sources.items() if name not in labels and listed.source.status in (NEW, POSSIBLE)
+    ]
+    for name in (*chosen, *unseen[:top]):
+        if candidate := candidates.find(connection, sources[name].best.id if name in sources else name):
+            yield candidate, sources.get(name), labels.get(name, set())
+
+
+def _describe(candidate: Stored, listed: Listed | None, labels: set[str], pointings: PointingIndex) -> Target:
+    name = listed.id if listed else f"S{candidate.id[:12]}"
+    position = true_position(candidate, pointings)
+    ra_deg, dec_deg = position or (None, None)
+    # A barycentric period is only as good as the position that it was worked out for.
+    is_sound = listed.source.barycentric if listed else position is not None and candidate.period_bary_s is not None
+    topocentric = candidate.period_topo_s is not None and not is_sound
+    period_s = candidate.period_topo_s if topocentric else candidate.period_s
+    matches = listed.source.matches if listed else []
+    return Target(
+        source_id=name,
+        labels=" ".join(sorted(labels)) or None,
+        status=listed.source.status if listed else candidate.verdict,
+        position=format_position(*position) if position else None,
+        ra_deg=ra_deg,
+        dec_deg=dec_deg,
+        period_s=period_s,
+        period_frame=None if period_s is None else "topocentric" if topocentric else "barycentric",
+        period_derivative=candidate.period_derivative,
+        epoch_mjd=candidate.mjd,
+        fundamental_period_s=listed.source.fundamental_s if listed else period_s,
+        dm=candidate.dm,
+        snr=candidate.snr,
+        catalogue_match=matches[0].name if matches else None,
+        plot=f"{PLOTS}/{name}.png",
+        prepfold=None if period_s is None else _prepfold_command(candidate, name, period_s, topocentric),
+        path=printable(candidate.path),
+    )
+
+
+def _prepfold_command(candidate: Stored, name: str, period_s: float, topocentric: bool) -> str:
+    """To be run in the folder of the raw data."""
+    words = ["prepfold", *(["-topo"] if topocentric else []), "-p", f"{period_s:.12g}"]
+    for option, value in (("-pd", candidate.period_derivative), ("-dm", candidate.dm and max(candidate.dm, 0))):
+        words += [option, f"{value:.6g}"] if value else []
+    data = plain(os.path.basename(candidate.observation)) or "DATA"
+    return shlex.join([*words, "-o", name, f"./{data}" if data.startswith("-") else data])

@@ -1,0 +1,75 @@
+// Canvas plumbing that the plots share.
+
+import { colour } from "./dom.js";
+
+/** A cleared context in CSS pixels, sharp on any screen. */
+export function prepare(canvas) {
+  const [width, height, scale] = [canvas.clientWidth, canvas.clientHeight, devicePixelRatio];
+  [canvas.width, canvas.height] = [width * scale, height * scale];
+  const context = canvas.getContext("2d");
+  context.scale(scale, scale);
+  context.font = "11px system-ui, sans-serif";
+  return { context, width, height };
+}
+
+/** A box on the canvas, with the ranges that it spans. */
+export class Axes {
+  constructor(context, [left, top, width, height], x, y) {
+    Object.assign(this, { context, left, top, width, height, x, y });
+  }
+
+  across = (value) => this.left + (this.width * (value - this.x[0])) / (this.x[1] - this.x[0] || 1);
+  up = (value) => this.top + this.height * (1 - (value - this.y[0]) / (this.y[1] - this.y[0] || 1));
+  xAt = (pixel) => this.x[0] + ((pixel - this.left) / this.width) * (this.x[1] - this.x[0]);
+  yAt = (pixel) => this.y[1] - ((pixel - this.top) / this.height) * (this.y[1] - this.y[0]);
+
+  /** Ticks are [value, text] pairs; an axis without a title has none. */
+  frame({ xTitle, yTitle, xTicks = ticks(this.x, this.width / 60), yTicks = ticks(this.y, this.height / 45) }) {
+    const { context, left, top, width, height } = this;
+    const bottom = top + height;
+    context.strokeStyle = context.fillStyle = colour("faint");
+    context.lineWidth = 1;
+    context.strokeRect(left, top, width, height);
+    [context.textAlign, context.textBaseline] = ["center", "top"];
+    if (xTitle) {
+      for (const [value, text] of xTicks) {
+        context.fillRect(this.across(value) - 0.5, bottom, 1, 3);
+        context.fillText(text, this.across(value), bottom + 5);
+      }
+      context.fillText(xTitle, left + width / 2, bottom + 19);
+    }
+    if (!yTitle) return;
+    [context.textAlign, context.textBaseline] = ["right", "middle"];
+    for (const [value, text] of yTicks) {
+      context.fillRect(left - 3, this.up(value) - 0.5, 3, 1);
+      context.fillText(text, left - 5, this.up(value));
+    }
+    const widest = Math.max(0, ...yTicks.map(([, text]) => context.measureText(text).width));
+    context.save();
+    context.translate(left - widest - 14, top + height / 2);
+    context.rotate(-Math.PI / 2);
+    context.textAlign = "center";
+    context.fillText(yTitle, 0, 0);
+    context.restore();
+  }
+}
+
+/** About `count` round values in a range. */
+export function ticks([low, high], count) {
+  const rough = (high - low) / Math.max(count, 2);
+  if (!(rough > 0 && rough < Infinity)) return [];
+  const power = 10 ** Math.floor(Math.log10(rough));
+  const step = power * [1, 2, 5, 10].find((multiple) => multiple * power >= rough * 0.8);
+  const first = Math.ceil(low / step);
+  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, index) => {
+    const value = Number(((first + index) * step).toPrecision(10));
+    return [value, value && Math.abs(value) < 1e-3 ? value.toExponential() : String(value)];
+  });
+}
+
+export function extent(values, margin) {
+  const low = values.reduce((least, value) => Math.min(least, value), Infinity);
+  const high = values.reduce((most, value) => Math.max(most, value), -Infinity);
+  const room = (high - low || 1) * margin;
+  return values.length ? [low - room, high + room] : [0, 1];
+}

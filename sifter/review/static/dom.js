@@ -1,0 +1,18 @@
+// Everything that comes from a file reaches the page through `element`, as text.
+
+export const byId = (id) => document.getElementById(id);
+
+export function element(tag, attributes = {}, ...children) {
+  const made = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name === "onclick") made.onclick = value;
+    else made.setAttribute(name, value);
+  }
+  made.append(...children.flat().filter((child) => child || child === 0));
+  return made;
+}
+
+export const fixed = (value, places) => (value == null ? "–" : value.toFixed(places));
+export const milliseconds = (seconds) => (seconds == null ? "–" : (seconds * 1e3).toPrecision(6));
+export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);

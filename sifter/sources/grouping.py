@@ -1,0 +1,134 @@
+"""Group detections of one source.
+
+Taken from the brightest down, each detection joins the leader that it matches best, or becomes a leader. Nothing is
+compared with a mere member, so near matches form no chains, and the order of arrival plays no part.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sifter.arrays import Floats, Ints, Records
+from sifter.reduction.planes import SIZE
+from sifter.sources import sky
+from sifter.sources.coincidence import EARTH_DOPPLER, Fractions, compare_dms, nearest_fractions, pairs_within
+
+_LIMIT = 0.01  # The chance of coincidence up to which two passed detections are one source.
+_BESIDE_LIMIT = 1e-3  # For a reject in its leader's own observation,
+_ELSEWHERE_LIMIT = 1e-5  # and for one elsewhere: there are so many more rejects to choose from.
+_BRIGHT_SNR = 12.0  # A fainter leader has no harmonics among the rejects.
+_HARMONIC_BEAMS = 2.0  # Farther apart than this only equal periods are compared.
+_REACH_DEG = 6.0  # How far from the beam a bright pulsar is seen.
+_UNKNOWN_BEAMS = 30.0  # The distance allowed for where it is not known.
+_TRANSIT_S = 600.0
+_ORBIT_ACCELERATION = 50 / 3e8  # Per second, as v/c.
+_QUIET_SHIFT, _ORBIT_SHIFT = 1e-4, 1e-3  # How far a period moves between nights, and if it is seen to be changing.
+_AXIS = np.array([0.6, 0.64, 0.48])  # Any direction along which to sort the sky.
+
+
+class Links(NamedTuple):
+    """For each detection its leader's index, -1 if none, and its period as a fraction of the leader's."""
+
+    leader: Ints
+    numerator: Ints
+    denominator: Ints
+
+
+def brightest_first(detections: Records) -> Records:
+    return detections[np.lexsort((detections["id"], -detections["snr"]))]
+
+
+def group(passed: Records) -> Links:
+    """`passed` is brightest first. A leader is its own leader."""
+    links = Links(np.arange(len(passed)), np.ones(len(passed), np.int64), np.ones(len(passed), np.int64))
+    chances = np.full(len(passed), _LIMIT)
+    frequency_hz, along = passed["frequency_hz"], passed["direction"] @ _AXIS
+    width_hz = frequency_hz * (4 * passed["frequency_error"] + _ORBIT_SHIFT + 2 * EARTH_DOPPLER)
+    reach = np.radians(_HARMONIC_BEAMS * passed["beam_deg"])
+    neighbourhoods = (_Ranges(frequency_hz, width_hz), _Ranges(along, reach))
+    dm, dm_error = passed["dm"].copy(), passed["dm_error"].copy()
+    for index in np.flatnonzero(np.isfinite(frequency_hz)).tolist():
+        if links.leader[index] != index:
+            continue
+        near = np.concatenate([ranges.around(index) for ranges in neighbourhoods])
+        near = near[(near > index) & ~(abs(dm[near] - dm[index]) > dm_error[near] + dm_error[index])]
+        if not len(near):
+            continue
+        fractions, beams, dm_chance = _compare(passed[index : index + 1], passed[near])
+        chance = fractions.chance * (1 + beams**2 * dm_chance)  # In one beam a DM is no evidence: think of a cluster.
+        is_equal = fractions.numerator == fractions.denominator
+        chance[is_equal & (beams < 1) & np.isfinite(chance)] = 0
+        better = (chance < chances[near]) & (is_equal | (beams <= _HARMONIC_BEAMS))
+        joining = near[better]
+        chances[joining], links.leader[joining] = chance[better], index
+        links.numerator[joining], links.denominator[joining] = (part[better] for part in fractions[:2])
+    return links
+
+
+def attach(leaders: Records, rejects: Records) -> Links:
+    """Give each reject to the leader, if any, of which it is a faint detection or a harmonic."""
+    frequency_hz, start = leaders["frequency_hz"], np.where(leaders["snr"] >= _BRIGHT_SNR, leaders["mjd"], np.nan)
+    alike = pairs_within(rejects["frequency_hz"], frequency_hz * (1 - 1e-3), frequency_hz * (1 + 1e-3))
+    together = pairs_within(rejects["mjd"], start - 1e-6, start + 1e-6)
+    leader, reject = np.concatenate([alike, together], axis=1)
+    apart = abs(leaders["dm"][leader] - rejects["dm"][reject])
+    close = apart <= leaders["dm_error"][leader] + rejects["dm_error"][reject]
+    close &= np.einsum("ij,ij->i", leaders["direction"][leader], rejects["direction"][reject]) > np.where(
+        leaders["located"][leader] & rejects["located"][reject], np.cos(np.radians(_REACH_DEG)), -2
+    )
+    leader, reject = leader[close], reject[close]
+
+    first, second = leaders[leader], rejects[reject]
+    fractions, beams, dm_chance = _compare(first, second)
+    chance = fractions.chance * dm_chance * (1 + beams**2)
+    beside = (abs(first["mjd"] - second["mjd"]) < 1e-6) & (beams < 0.01)
+    joins = np.where(beside, chance < _BESIDE_LIMIT, chance < _ELSEWHERE_LIMIT)
+    worst_first = np.flatnonzero(joins)[np.lexsort((-leader[joins], -chance[joins]))]
+    links = Links(np.full(len(rejects), -1), np.ones(len(rejects), np.int64), np.ones(len(rejects), np.int64))
+    for column, values in zip(links, (leader, *fractions[:2]), strict=True):
+        column[reject[worst_first]] = values[worst_first]  # The last to be written stays.
+    return links
+
+
+def _compare(leader: Records, other: Records) -> tuple[Fractions, Floats, Floats]:
+    """The fraction that links each pair, their distance in beams, and the chance of their DMs' agreeing."""
+    apart_s = np.nan_to_num(abs(leader["mjd"] - other["mjd"]) * 86400, nan=1e9)
+    apart_deg = sky.separation_deg(leader["direction"], other["direction"])
+    is_known = (leader["located"] & other["located"]) | (
+        ~leader["located"] & ~other["located"] & (apart_s < _TRANSIT_S)
+    )
+    beams = np.where(is_known, apart_deg / np.maximum(leader["beam_deg"], other["beam_deg"]), _UNKNOWN_BEAMS)
+
+    most = np.where(leader["accelerated"] | other["accelerated"], _ORBIT_SHIFT, _QUIET_SHIFT)
+    most = most + 2 * EARTH_DOPPLER * ~(leader["barycentric"] & other["barycentric"])
+    between_s = apart_s + abs(leader["duration_s"] - other["duration_s"]) / 2
+    slack = np.minimum(_ORBIT_ACCELERATION * between_s, most)
+    slack += EARTH_DOPPLER * (leader["barycentric"] != other["barycentric"])
+
+    ratios = leader["frequency_hz"] / other["frequency_hz"]
+    # The leader may itself be a harmonic, and the other its fundamental: one pulse, and a narrower one.
+    whole = np.clip(np.rint(np.nan_to_num(ratios)), 1, 30).astype(np.int64)
+    is_narrower = other["duty_cycle"] - 1 / SIZE <= 1.5 * leader["duty_cycle"] / whole
+    may_repeat = other["may_repeat"] | (is_narrower << whole)
+    fractions = nearest_fractions(ratios, leader["frequency_error"] + other["frequency_error"], slack, may_repeat)
+
+    # A harmonic's pulse lasts as long as its parent's, so it fills more of the shorter turn.
+    widened = (leader["duty_cycle"] - 1 / SIZE) * fractions.denominator / fractions.numerator
+    too_narrow = (fractions.denominator > 1) & (
+        other["duty_cycle"] < 0.3 * np.minimum(widened, 0.5 / fractions.numerator)
+    )
+    dms_agree, dm_chance = compare_dms(leader["dm"], other["dm"], leader["dm_error"] + other["dm_error"])
+    fractions.chance[too_narrow | ~dms_agree | (is_known & (apart_deg > _REACH_DEG))] = np.inf
+    return fractions, beams, dm_chance
+
+
+class _Ranges:
+    """Finds the values within each value's own width of it."""
+
+    def __init__(self, values: Floats, widths: Floats) -> None:
+        self._order = np.argsort(values)
+        self._starts = np.searchsorted(values[self._order], values - widths, "left")
+        self._stops = np.searchsorted(values[self._order], values + widths, "right")
+
+    def around(self, index: int) -> Ints:
+        return self._order[self._starts[index] : self._stops[index]]

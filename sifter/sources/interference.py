@@ -1,0 +1,142 @@
+"""Learn which periods are interference, and say why a detection looks like it."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sifter.arrays import Bools, Floats, Records
+from sifter.sources.birdies import Birdie
+from sifter.sources.coincidence import EARTH_DOPPLER
+
+# What is kept of every source and every other candidate while a night is read: 20 bytes.
+SIGHTING = np.dtype(
+    [("topo_hz", "f8"), ("window", "f2"), ("dm", "f2"), ("dm_error", "f2"), ("passed", "?"), ("place", "i4")],
+    align=False,
+)
+_WINDOW_BINS = 0.25  # Half the width of a birdie, in Fourier bins,
+_WINDOW_SHARE = 3e-6  # and what its own wandering adds, as a share of its frequency.
+_FLANK = (2, 10)  # Where the background is counted, in half-widths to each side.
+_LEAST_PLACES = 4
+_PLACE_DEG = 1.0
+_FALSE_BIRDIES = 0.01  # Expected in a folder.
+_BLOCK = 1 << 16
+
+
+class Learnt(NamedTuple):
+    frequency_hz: float  # Topocentric.
+    width_hz: float  # From edge to edge.
+    candidates: int
+    expected: float  # From the frequencies on either side.
+    places: int  # Square degrees of sky.
+    lowest_dm: float
+    highest_dm: float
+    passed: int
+
+
+def sightings(detections: Records) -> Records:
+    detections = detections[np.isfinite(detections["topo_hz"])]
+    seen = np.zeros(len(detections), SIGHTING)
+    seen["topo_hz"], seen["passed"] = detections["topo_hz"], detections["passed"]
+    seen["window"] = np.log(_WINDOW_BINS / detections["duration_s"] + _WINDOW_SHARE * detections["topo_hz"])
+    for name in ("dm", "dm_error"):
+        seen[name] = np.clip(np.nan_to_num(detections[name]), 0, 60_000)
+    cells = np.rint(detections["direction"] / np.radians(_PLACE_DEG)).astype(np.int32)
+    seen["place"] = (cells + 128) @ [1 << 16, 1 << 8, 1]
+    return seen
+
+
+def learn(seen: Records) -> list[Learnt]:
+    """The frequencies that recur far more often than their neighbours, at many places and at unrelated DMs.
+
+    A source counts once, however often it was detected. Neither one place nor one DM may make up the excess, so that
+    a pulsar cannot, in however many beams it shines.
+    """
+    order = np.argsort(seen["topo_hz"])
+    frequency_hz = seen["topo_hz"][order]
+    threshold = np.log(max(len(seen), 1) / _FALSE_BIRDIES)
+    peaks = []
+    for start in range(0, len(seen), _BLOCK):
+        centre_hz = frequency_hz[start : start + _BLOCK]
+        half_hz = np.exp(seen["window"][order[start : start + _BLOCK]].astype(np.float64))
+
+        def count(low: float, high: float, centre_hz: Floats = centre_hz, half_hz: Floats = half_hz) -> Floats:
+            edges = np.searchsorted(frequency_hz, centre_hz + np.array([[low], [high]]) * half_hz)
+            return (edges[1] - edges[0]).astype(np.float64)
+
+        inside = count(-1, 1)
+        flanks = np.maximum(count(*_FLANK), count(-_FLANK[1], -_FLANK[0]))
+        expected = (flanks + 1) * 2 / (_FLANK[1] - _FLANK[0])
+        if (rows := np.flatnonzero(_stands_out(inside, expected, threshold))).size:
+            peaks.append(np.column_stack([-inside[rows], centre_hz[rows], half_hz[rows], expected[rows]]))
+
+    learnt: list[Learnt] = []
+    waiting = np.concatenate(peaks) if peaks else np.zeros((0, 4))
+    waiting = waiting[np.argsort(waiting[:, 1])]
+    for run in np.split(waiting, 1 + np.flatnonzero(np.diff(waiting[:, 1]) > 2 * waiting[1:, 2])) if peaks else ():
+        _, centre, half, background = run[np.lexsort(run.T[::-1])[0]]
+        members = seen[order[slice(*np.searchsorted(frequency_hz, [centre - half, centre + half]))]]
+        places = len(np.unique(members["place"]))
+        if places >= _LEAST_PLACES and _stands_out(np.array(_unexplained(members)), background, threshold / 2):
+            low, high = min(run[0, 1], centre - 1.5 * half), max(run[-1, 1], centre + 1.5 * half)
+            dms = np.quantile(members["dm"].astype(np.float64), [0.05, 0.95]).tolist()
+            learnt.append(
+                Learnt(
+                    (low + high) / 2, high - low, len(members), background, places, *dms, int(members["passed"].sum())
+                )
+            )
+    return learnt
+
+
+def _stands_out(count: Floats, expected: Floats, threshold: float) -> Bools:
+    """Chernoff's bound on the Poisson tail, and a contrast that a bend in the background cannot give."""
+    unlikely: Bools = count * np.log(np.maximum(count, 1) / expected) - count + expected > threshold
+    return unlikely & (count >= 2 * expected)
+
+
+def _unexplained(members: Records) -> int:
+    """How many are left without those at the commonest place, or without those at the commonest DM but 0."""
+    places, counts = np.unique(members["place"], return_counts=True)
+    cells = np.column_stack([members["place"] >> shift & 255 for shift in (16, 8, 0)])
+    busiest = cells[members["place"] == places[counts.argmax()]][0]
+    at_one_place = np.count_nonzero(abs(cells - busiest).max(axis=1) <= 1)
+    dm, error = (members[name].astype(np.float64) for name in ("dm", "dm_error"))
+    dm, error = dm[dm > error], np.minimum(error, 0.3 * dm)[dm > error]
+    lows, highs = np.sort(dm - error), np.sort(dm + error)
+    at_one_dm = np.max(np.searchsorted(lows, lows, "right") - np.searchsorted(highs, lows, "left"), initial=0)
+    return len(members) - max(int(at_one_place), int(at_one_dm))
+
+
+class Birdies:
+    def __init__(self, listed: Mapping[str, Sequence[Birdie]], learnt: Sequence[Learnt]) -> None:
+        self._learnt = learnt
+        self._listed = [(os.path.basename(name), birdie) for name, birdies in listed.items() for birdie in birdies]
+        self._columns = np.array([birdie[:4] for _, birdie in self._listed], np.float64).reshape(-1, 4).T
+
+    def explain(self, detection: Records) -> tuple[bool, str]:
+        """Whether to rank a detection down, and why or why not; no words if it is at no birdie."""
+        frequency_hz, topo_hz = float(detection["frequency_hz"]), float(detection["topo_hz"])
+        error = float(detection["frequency_error"]) / 2
+        topo_error = error + EARTH_DOPPLER * np.isnan(topo_hz)
+        topo_hz = frequency_hz if np.isnan(topo_hz) else topo_hz
+        if self._listed:
+            listed_hz, width, in_bins, barycentric = self._columns
+            half_hz = np.where(in_bins, width / detection["duration_s"], width) / 2
+            bary_error = error + EARTH_DOPPLER * (not detection["barycentric"])
+            off_hz = abs(np.where(barycentric, frequency_hz, topo_hz) - listed_hz)
+            inside = off_hz <= half_hz + listed_hz * np.where(barycentric, bary_error, topo_error)
+            if inside.any():
+                name, birdie = self._listed[int(np.where(inside, off_hz, np.inf).argmin())]
+                harmonic = f", harmonic {birdie.harmonic}" if birdie.harmonic > 1 else ""
+                return True, f"at the birdie of {birdie.frequency_hz:.8g} Hz ({name}, line {birdie.line}{harmonic})"
+        for learnt in self._learnt:
+            if abs(topo_hz - learnt.frequency_hz) <= learnt.width_hz / 2 + topo_hz * topo_error:
+                reason = (
+                    f"{learnt.frequency_hz:.8g} Hz recurs in {learnt.candidates:,} candidates at {learnt.places:,} "
+                    f"places on the sky, with DMs from {learnt.lowest_dm:.0f} to {learnt.highest_dm:.0f}"
+                )
+                if detection["dispersed"] and detection["accepted"] and learnt.passed < 0.2 * learnt.candidates:
+                    return False, f"{reason}, but this one is dispersed and most of them were rejected"
+                return True, reason
+        return False, ""

@@ -1,0 +1,143 @@
+"""Match detections with known pulsars, and weigh each match by its chance of being a coincidence."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from sifter.arrays import Floats, Ints, Records
+from sifter.sources import sky
+from sifter.sources.catalogue import Pulsar
+from sifter.sources.coincidence import EARTH_DOPPLER, compare_dms, nearest_fractions, pairs_within
+
+FIRM_CHANCE = 2e-3
+_PLAIN_FIRM_CHANCE = 0.01  # For the period itself, in the beam: a cluster's binaries can do no better.
+POSSIBLE_CHANCE = 0.05
+_REJECT_CHANCE = 2e-4  # A reject is named on its own only if it is this sure,
+_REJECT_SNR = 8.0  # and brighter than most noise.
+_REJECT_HARMONICS = np.arange(1, 9)
+_REACH_BEAMS, _LEAST_REACH_DEG, _MOST_REACH_DEG = 12, 3.0, 6.0  # No match from farther off is firm.
+_UNTIMED_ERROR = 1.5e-4  # Of a period that has no derivative: it is a discovery's, whatever digits it is given.
+_MOST_MATCHES = 3
+_BLOCK = 256
+
+
+class Match(NamedTuple):
+    name: str
+    period_ratio: str  # The candidate's period over the pulsar's.
+    period_offset: float  # From that ratio, as a share of the period.
+    dm_offset: float | None
+    separation_deg: float | None
+    chance: float  # The number of pulsars expected to match so well by coincidence.
+    firm: bool
+
+
+class KnownPulsars:
+    def __init__(self, pulsars: Iterable[Pulsar]) -> None:
+        """Of two with one name the later is kept."""
+        unique = sorted({pulsar.name: pulsar for pulsar in pulsars}.values())
+        self.names = [pulsar.name for pulsar in unique]
+        columns = np.array([pulsar[1:] for pulsar in unique], np.float64).reshape(-1, len(Pulsar._fields) - 1)
+        self._known: dict[str, Floats] = dict(zip(Pulsar._fields[1:], columns.T.copy(), strict=True))
+        self._directions = sky.unit_vectors(self._known["ra_deg"], self._known["dec_deg"])
+
+    def match(self, detections: Records) -> dict[int, list[Match]]:
+        """The best matches of each detection that has any, best first. Only the best can be firm."""
+        matches = {}
+        for start in range(0, len(detections) if self.names else 0, _BLOCK):
+            block = detections[start : start + _BLOCK]
+            apart = abs(block["dm"][:, None] - self._known["dm"])
+            agree = ~(apart > _dm_tolerance(block["dm_error"][:, None], self._known["dm"], self._known["dm_error"]))
+            # Far off, only the period itself is worth showing.
+            ratios = self._known["frequency_hz"] / block["frequency_hz"][:, None]
+            far = block["direction"] @ self._directions.T < np.cos(np.radians(2 * _MOST_REACH_DEG))
+            agree &= (abs(ratios - 1) < 0.01) | (np.isfinite(ratios) & ~(far & block["located"][:, None]))
+            found = self._judge(block, *np.nonzero(agree), POSSIBLE_CHANCE)
+            matches |= {start + row: best for row, best in found.items()}
+        return matches
+
+    def match_rejects(self, rejects: Records) -> dict[int, list[Match]]:
+        """The few rejects that are surely a known pulsar in or next to the beam, or one of its first harmonics."""
+        rows = np.flatnonzero((rejects["snr"] >= _REJECT_SNR) & rejects["located"])
+        if not (self.names and len(rows)):
+            return {}
+        dec_deg, reach_deg = rejects["dec_deg"][rows], rejects["beam_deg"][rows]
+        known_deg = self._known["dec_deg"]
+        in_band = np.flatnonzero(
+            (known_deg >= (dec_deg - reach_deg).min()) & (known_deg <= (dec_deg + reach_deg).max())
+        )
+        harmonics_hz = np.outer(self._known["frequency_hz"][in_band], _REJECT_HARMONICS).ravel()
+        harmonic, row = pairs_within(rejects["frequency_hz"][rows], harmonics_hz * 0.999, harmonics_hz * 1.001)
+        pulsar = in_band[harmonic // len(_REJECT_HARMONICS)]
+        near = sky.separation_deg(rejects["direction"][rows[row]], self._directions[pulsar]) <= reach_deg[row]
+        found = self._judge(rejects, rows[row[near]], pulsar[near], _REJECT_CHANCE, _REJECT_CHANCE / 20)
+        return {row: matches for row, matches in found.items() if matches[0].firm}
+
+    def _judge(
+        self, detections: Records, row: Ints, pulsar: Ints, limit: float, with_dm_limit: float = np.inf
+    ) -> dict[int, list[Match]]:
+        """Judge pairs. `with_dm_limit` applies to the chance that period and DM both agree."""
+        seen = {name: detections[name][row] for name in detections.dtype.names or () if name != "id"}
+        known = {name: column[pulsar] for name, column in self._known.items()}
+        apart_deg = np.where(seen["located"], sky.separation_deg(seen["direction"], self._directions[pulsar]), np.nan)
+
+        spin_down = known["frequency_derivative"] / known["frequency_hz"] * (seen["mjd"] - known["epoch_mjd"]) * 86400
+        untimed = np.isnan(spin_down)
+        spin_down = np.clip(np.nan_to_num(spin_down), -0.5, 0.5)
+        wrong_direction = np.where(seen["barycentric"], np.radians(np.fmin(apart_deg, 57)), 1)
+        slack = 3e-6 + 0.05 * abs(spin_down) + _UNTIMED_ERROR * untimed + EARTH_DOPPLER * wrong_direction
+        ratios = known["frequency_hz"] * (1 + spin_down) / seen["frequency_hz"]
+        slack += known["frequency_error"]
+        fractions = nearest_fractions(ratios, 1.5 * seen["frequency_error"], slack, seen["may_repeat"])
+        tolerance = _dm_tolerance(seen["dm_error"], known["dm"], known["dm_error"])
+        dms_agree, dm_chance = compare_dms(known["dm"], seen["dm"], tolerance)
+        beyond_deg = apart_deg - known["position_error_deg"]
+        reach_deg = np.clip(_REACH_BEAMS * seen["beam_deg"], _LEAST_REACH_DEG, _MOST_REACH_DEG)
+
+        is_plain = (fractions.numerator == fractions.denominator) & (apart_deg <= seen["beam_deg"])
+        firm_chance = np.where(beyond_deg > reach_deg, 0, np.where(is_plain, _PLAIN_FIRM_CHANCE, FIRM_CHANCE))
+
+        found: dict[int, list[Match]] = defaultdict(list)
+        least = fractions.chance * np.where(np.isnan(apart_deg), dm_chance * len(self.names), 1)
+        for i in np.flatnonzero(dms_agree & (least < limit) & (fractions.chance * dm_chance < with_dm_limit)).tolist():
+            radius_deg = max(apart_deg[i], known["position_error_deg"][i], seen["beam_deg"][i])
+            rivals = self._rivals(detections[row[i]], radius_deg, tolerance[i], dm_chance[i])
+            if (chance := float(fractions.chance[i] * rivals)) < limit:
+                match = Match(
+                    self.names[pulsar[i]],
+                    format_ratio(Fraction(int(fractions.numerator[i]), int(fractions.denominator[i]))),
+                    float(fractions.offset[i]),
+                    known_or_none(seen["dm"][i] - known["dm"][i]),
+                    known_or_none(apart_deg[i]),
+                    chance,
+                    bool(chance < firm_chance[i]),
+                )
+                found[int(row[i])].append(match)
+        return {index: _best_first(matches) for index, matches in found.items()}
+
+    def _rivals(self, detection: Records, radius_deg: float, dm_tolerance: float, dm_chance: float) -> float:
+        """How many pulsars as near had their chance to match. Each near the detection's DM counts in full."""
+        if np.isnan(radius_deg):
+            return 1 + dm_chance * len(self.names)
+        near = self._directions @ detection["direction"] >= np.cos(np.radians(min(radius_deg * 1.001, 180)))
+        alike = np.count_nonzero(abs(self._known["dm"][near] - detection["dm"]) <= dm_tolerance / 3)
+        return float(max(alike, 1 + dm_chance * np.count_nonzero(near)))
+
+
+def _dm_tolerance(seen_error: Floats, known_dm: Floats, known_error: Floats) -> Floats:
+    return 1.5 * seen_error + known_error + 0.01 * known_dm + 0.1
+
+
+def _best_first(matches: list[Match]) -> list[Match]:
+    best, *others = sorted(matches, key=lambda match: (not match.firm, match.chance, match.name))[:_MOST_MATCHES]
+    return [best, *(match._replace(firm=False) for match in others)]
+
+
+def format_ratio(ratio: Fraction) -> str:
+    return f"{ratio.numerator}/{ratio.denominator}"
+
+
+def known_or_none(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None

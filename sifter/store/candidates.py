@@ -1,0 +1,123 @@
+"""Read single candidates, and samples of them, from the store."""
+
+import json
+import os
+import re
+import sqlite3
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sifter.arrays import Bytes, Floats, Records
+from sifter.errors import SifterError
+from sifter.reduction.record import RECORD
+from sifter.store.schema import DETAILS
+from sifter.verdicts import REJECT
+
+SHORTEST_PREFIX = 6
+
+
+class Stored(NamedTuple):
+    """A row of `candidates`. Unknown values are None."""
+
+    number: int
+    id: str
+    path: str  # The file system's own, which may not be printable.
+    unit: int
+    model: str
+    telescope: str
+    observation: str
+    verdict: str
+    score: float
+    cnn_score: float | None
+    cluster_score: float
+    outlier: int
+    period_s: float | None
+    period_topo_s: float | None
+    period_bary_s: float | None
+    period_derivative: float | None
+    dm: float | None
+    mjd: float | None
+    duration_s: float | None
+    ra_deg: float | None
+    dec_deg: float | None
+    centre_mhz: float | None
+    bandwidth_mhz: float | None
+    beam: int | None
+    snr: float | None
+    reduced_chi2: float | None
+    duty_cycle: float | None
+
+
+class Placed(NamedTuple):
+    """Candidates in the fused space."""
+
+    candidates: list[Stored]
+    clusters: list[int]  # Each unit has its own numbering.
+    points: Floats
+
+
+def _select(connection: sqlite3.Connection, clauses: str, *values: Any) -> list[Stored]:
+    rows = connection.execute(f"SELECT {', '.join(Stored._fields)} FROM candidates {clauses}", values)
+    return [Stored._make((number, identity, os.fsdecode(path), *rest)) for number, identity, path, *rest in rows]
+
+
+def find(connection: sqlite3.Connection, name: str) -> Stored | None:
+    """By a candidate's id or its first digits, or by a source's id, which is its best member's."""
+    if not (match := re.fullmatch(rf"s?([0-9a-f]{{{SHORTEST_PREFIX},64}})", name.lower())):
+        return None
+    found = _select(connection, "WHERE id >= ?1 AND id < ?1 || 'g' LIMIT 2", match[1])
+    if len(found) > 1:
+        raise SifterError(f"several ids begin with {match[1]}: give more digits")
+    return found[0] if found else None
+
+
+def numbered(connection: sqlite3.Connection, numbers: Iterable[int]) -> dict[int, Stored]:
+    found = _select(connection, "WHERE number IN (SELECT value FROM json_each(?))", json.dumps(list(numbers)))
+    return {candidate.number: candidate for candidate in found}
+
+
+def count(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("SELECT count(*) FROM candidates").fetchone()[0])
+
+
+def sample_rejects(connection: sqlite3.Connection, size: int) -> list[Stored]:
+    """Ids are hashes, so the lowest are a random sample, and the one whose planes the store keeps."""
+    return _select(connection, "WHERE verdict = ? ORDER BY id LIMIT ?", REJECT, size)
+
+
+def sample_outliers(connection: sqlite3.Connection, size: int) -> list[Stored]:
+    """The brightest."""
+    return _select(connection, "WHERE outlier ORDER BY snr DESC, id LIMIT ?", size)
+
+
+def unit_of(connection: sqlite3.Connection, number: int) -> list[Stored]:
+    """The candidates that were clustered together with this one."""
+    clauses = """WHERE number BETWEEN ?1 - 65536 AND ?1 + 65536
+                 AND (stream, unit) = (SELECT stream, unit FROM candidates WHERE number = ?1)"""
+    return _select(connection, clauses, number)
+
+
+def place(connection: sqlite3.Connection, candidates: Iterable[Stored]) -> Placed:
+    by_number = {candidate.number: candidate for candidate in candidates}
+    query = "SELECT number, cluster, point FROM details WHERE number IN (SELECT value FROM json_each(?))"
+    rows = connection.execute(query, (json.dumps(list(by_number)),)).fetchall()
+    points = np.array([np.frombuffer(point, "<f4") for _, _, point in rows], np.float64)
+    return Placed([by_number[row[0]] for row in rows], [row[1] for row in rows], points)
+
+
+def arrays(connection: sqlite3.Connection, number: int) -> tuple[Records | None, Bytes | None]:
+    """A candidate's (1,) DETAILS and its planes, as far as they were kept."""
+    query = "SELECT arrays, planes FROM details LEFT JOIN planes USING (number) WHERE number = ?"
+    details, planes = connection.execute(query, (number,)).fetchone() or (None, None)
+    return (
+        np.frombuffer(details, DETAILS) if details else None,
+        np.frombuffer(planes, np.uint8).reshape(RECORD["planes"].shape) if planes else None,
+    )
+
+
+def find_path(connection: sqlite3.Connection, path: str) -> Stored | None:
+    """By the path that it had when it was read; the newest, if the file was rewritten."""
+    found = _select(connection, "WHERE path = ? ORDER BY number DESC LIMIT 1", os.fsencode(os.path.abspath(path)))
+    return found[0] if found else None

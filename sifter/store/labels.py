@@ -1,0 +1,145 @@
+"""Reviewers' labels. They have their own database and go by candidate id, so they outlive any store or grouping."""
+
+import os
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from sifter.errors import SifterError
+from sifter.store.database import connect, open_database
+from sifter.store.sources import Grouping, current_grouping
+
+LABELS = "labels.sqlite"
+MAX_REVIEWER_LENGTH = 80
+
+
+class LabelClass(NamedTuple):
+    name: str  # CandyJar's.
+    key: str
+    title: str
+    is_pulsar: bool | None
+
+
+TIER_1, TIER_2, UNLABELLED = "T1_CAND", "T2_CAND", "UNCAT"
+CLASSES = (
+    LabelClass("RFI", "Y", "Interference", False),
+    LabelClass("NOISE", "U", "Noise", False),
+    LabelClass(TIER_1, "I", "Tier 1", True),
+    LabelClass(TIER_2, "O", "Tier 2", True),
+    LabelClass("KNOWN_PSR", "P", "Known pulsar", True),
+    LabelClass("NB_PSR", "N", "Known, off beam", True),
+    LabelClass(UNLABELLED, "R", "Reset", None),
+)
+_IS_PULSAR = {label.name: label.is_pulsar for label in CLASSES}
+
+# Step n takes the database from version n to n + 1. A released step is never edited.
+_MIGRATIONS = (
+    """
+    -- Every label ever given. A later one overrules an earlier one.
+    CREATE TABLE labels (
+        number INTEGER PRIMARY KEY,
+        reviewer TEXT NOT NULL,
+        candidate TEXT NOT NULL,
+        path BLOB NOT NULL,
+        label TEXT NOT NULL,
+        utc TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ')),
+        undone INTEGER NOT NULL DEFAULT 0
+    );
+    """,
+)
+
+
+class Label(NamedTuple):
+    """A label that stands."""
+
+    id: str  # The candidate that the reviewer saw.
+    path: str
+    source_id: str  # The candidate's own id if it is in no source.
+    reviewer: str
+    label: str
+    utc: str
+
+
+class TrainingLabel(NamedTuple):
+    id: str
+    path: str
+    is_pulsar: bool
+    source: str
+
+
+def has_labels(folder: Path) -> bool:
+    return (folder / LABELS).is_file()
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[sqlite3.Connection]:
+    with open_database(folder / LABELS, _MIGRATIONS) as labels:
+        labels.execute("PRAGMA synchronous = FULL")  # People's work cannot be run again.
+        with labels:
+            yield labels
+
+
+def check_reviewer(reviewer: str) -> str:
+    if not (0 < len(reviewer := reviewer.strip()) <= MAX_REVIEWER_LENGTH and reviewer.isprintable()):
+        raise SifterError(f"a reviewer's name must be 1 to {MAX_REVIEWER_LENGTH} printable characters")
+    return reviewer
+
+
+def add_label(folder: Path, reviewer: str, identity: str, path: str, label: str) -> None:
+    if label not in _IS_PULSAR:
+        raise SifterError(f"{label[:40]!r} is not a label: choose from {', '.join(_IS_PULSAR)}")
+    row = check_reviewer(reviewer), identity, os.fsencode(path), label
+    with _writing(folder) as labels:
+        labels.execute("INSERT INTO labels (reviewer, candidate, path, label) VALUES (?, ?, ?, ?)", row)
+
+
+def undo_label(folder: Path, reviewer: str) -> str | None:
+    """Take back a reviewer's last label. Returns its candidate's id, or None if none is left."""
+    query = """UPDATE labels SET undone = 1
+               WHERE number = (SELECT max(number) FROM labels WHERE reviewer = ? AND NOT undone) RETURNING candidate"""
+    with _writing(folder) as labels:
+        undone = labels.execute(query, (check_reviewer(reviewer),)).fetchall()
+    return str(undone[0][0]) if undone else None
+
+
+def standing_labels(connection: sqlite3.Connection, folder: Path, grouping: Grouping) -> list[Label]:
+    """Oldest first. A reviewer's label on any member is the source's, and overrules their other labels on it."""
+    if not has_labels(folder):
+        return []
+    with open_database(folder / LABELS, _MIGRATIONS) as labels:
+        query = "SELECT candidate, path, reviewer, label, utc FROM labels WHERE NOT undone ORDER BY number DESC"
+        rows = labels.execute(query).fetchall()
+    members = grouping.by_member()
+    last: dict[tuple[str, str], str] = {}
+    standing: dict[tuple[str, str], Label] = {}
+    for identity, path, reviewer, label, utc in rows:
+        stored = connection.execute("SELECT number, path FROM candidates WHERE id = ?", (identity,)).fetchone()
+        number, path = stored or (None, path)
+        source_id = members[number][0].id if number in members else identity
+        if last.setdefault((source_id, reviewer), label) == label != UNLABELLED:
+            standing.setdefault(
+                (identity, reviewer), Label(identity, os.fsdecode(path), source_id, reviewer, label, utc)
+            )
+        else:
+            last[source_id, reviewer] = UNLABELLED  # Nothing older comes back to life.
+    return list(standing.values())[::-1]
+
+
+def by_source(labels: list[Label]) -> dict[str, dict[str, str]]:
+    """Each source's label by reviewer."""
+    found: dict[str, dict[str, str]] = defaultdict(dict)
+    for label in labels:
+        found[label.source_id][label.reviewer] = label.label
+    return dict(found)
+
+
+def training_labels(folder: Path) -> list[TrainingLabel]:
+    """The candidates that reviewers saw and labelled, but for sources that some call a pulsar and others do not."""
+    with connect(folder) as connection:
+        labels = standing_labels(connection, folder, current_grouping(connection, folder))
+    opinions = {source: {_IS_PULSAR[name] for name in given.values()} for source, given in by_source(labels).items()}
+    agreed = (label for label in labels if len(opinions[label.source_id]) == 1)
+    return sorted({TrainingLabel(it.id, it.path, bool(_IS_PULSAR[it.label]), it.source_id) for it in agreed})

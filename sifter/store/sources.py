@@ -1,0 +1,134 @@
+"""A result folder's sources. They are worked out again whenever its candidates or its knowledge have changed."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import xxhash
+
+from sifter import __version__
+from sifter.errors import SifterError
+from sifter.formats.names import printable
+from sifter.sources.interference import Learnt
+from sifter.sources.naming import KnownPulsars, Match
+from sifter.sources.pointings import PointingIndex
+from sifter.sources.queue import KNOWN, Member, Source, build_queue
+from sifter.store.detections import read_passed, read_rejects
+from sifter.store.documents import read_document, write_document
+from sifter.store.knowledge import KNOWLEDGE, recall
+
+GROUPING = "grouping.json"
+_VERSION = 1
+
+
+class Best(NamedTuple):
+    """What the queue shows of a source's best member."""
+
+    id: str
+    path: str
+    verdict: str
+    period_s: float | None
+    dm: float | None
+    snr: float | None
+    mjd: float | None
+    beam: int | None
+    outlier: int
+
+
+class Listed(NamedTuple):
+    id: str  # After its best member, so it changes if a better one arrives.
+    best: Best
+    source: Source
+
+    @property
+    def known_pulsar(self) -> str | None:
+        return self.source.matches[0].name if self.source.status == KNOWN else None
+
+
+class Grouping(NamedTuple):
+    stamp: str  # Of the candidates and the knowledge that it was made from.
+    sources: list[Listed]  # Best first.
+    learnt: list[Learnt]
+    catalogues: list[str]
+
+    def by_member(self) -> dict[int, tuple[Listed, Member]]:
+        """By candidate number."""
+        return {member.number: (listed, member) for listed in self.sources for member in listed.source.members}
+
+
+def folder_of(connection: sqlite3.Connection) -> Path:
+    (path,) = connection.execute("SELECT CAST(file AS BLOB) FROM pragma_database_list WHERE name = 'main'").fetchone()
+    return Path(os.fsdecode(path)).parent
+
+
+def stamp(connection: sqlite3.Connection, folder: Path) -> str:
+    """Changes with the model, the candidates or the knowledge."""
+    queries = (
+        "SELECT value FROM settings WHERE name = 'model'",
+        "SELECT number, id FROM candidates ORDER BY number DESC LIMIT 1",
+        "SELECT * FROM streams ORDER BY stream",
+    )
+    state = [connection.execute(query).fetchall() for query in queries]
+    digest = xxhash.xxh3_64(repr((__version__, state)).encode())
+    with suppress(OSError):  # `recall` will say what is wrong.
+        digest.update((folder / KNOWLEDGE).read_bytes())
+    return digest.hexdigest()
+
+
+def saved_grouping(connection: sqlite3.Connection, folder: Path) -> Grouping | None:
+    """The last one made, which may lag behind the store; None if there is none for this store."""
+    try:
+        content = read_document(folder / GROUPING, _VERSION)
+    except SifterError:
+        return None
+    if not content or content["last"] not in (None, _candidate(connection, content["last"] and content["last"][0])):
+        return None
+    sources = [
+        Listed(name, Best(*best), Source._make([*values, [Member(*m) for m in members], [Match(*m) for m in matches]]))
+        for name, best, (*values, members, matches) in content["sources"]
+    ]
+    return Grouping(content["stamp"], sources, [Learnt(*row) for row in content["learnt"]], content["catalogues"])
+
+
+def current_grouping(connection: sqlite3.Connection, folder: Path) -> Grouping:
+    """Up to date with the store, even while a run is adding to it."""
+    with snapshot(connection):
+        now, saved = stamp(connection, folder), saved_grouping(connection, folder)
+        if saved and saved.stamp == now:
+            return saved
+        grouping = _regroup(connection, folder, now)
+        last = _candidate(connection, connection.execute("SELECT max(number) FROM candidates").fetchone()[0])
+    with suppress(SifterError):  # It only saves time, and the folder may be someone else's.
+        write_document(folder / GROUPING, _VERSION, {"last": last, **grouping._asdict()})
+    return grouping
+
+
+@contextmanager
+def snapshot(connection: sqlite3.Connection) -> Iterator[None]:
+    """Every query in the block sees the same candidates."""
+    connection.execute("SAVEPOINT snapshot")
+    try:
+        yield
+    finally:
+        connection.execute("RELEASE snapshot")
+
+
+def _candidate(connection: sqlite3.Connection, number: int | None) -> list[Any] | None:
+    row = connection.execute("SELECT number, id, model FROM candidates WHERE number = ?", (number,)).fetchone()
+    return list(row) if row else None
+
+
+def _regroup(connection: sqlite3.Connection, folder: Path, now: str) -> Grouping:
+    catalogues, birdies, pointings = recall(folder)
+    index = PointingIndex(pointings) if pointings else None
+    known = KnownPulsars(pulsar for pulsars in catalogues.values() for pulsar in pulsars)
+    sources, learnt = build_queue(read_passed(connection, index), read_rejects(connection, index), known, birdies)
+    query = f"SELECT {', '.join(Best._fields)} FROM candidates WHERE number = ?"
+    listed = []
+    for source in sources:
+        identity, path, *values = connection.execute(query, (source.members[0].number,)).fetchone()
+        listed.append(Listed(f"S{identity[:12]}", Best(identity, printable(path), *values), source))
+    return Grouping(now, listed, learnt, list(catalogues))
