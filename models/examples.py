@@ -1,5 +1,6 @@
 """Labelled records to learn from."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,12 @@ from sifter.workers import Workers
 
 _BLOCK = 500
 
+Tell = Callable[[str, int, int], None]  # Takes what is being done, how much of it is done, and the total.
+
+
+def ignore(task: str, done: int, total: int) -> None:
+    """A `Tell` for those who do not want to know."""
+
 
 class Examples(NamedTuple):
     records: Records
@@ -19,14 +26,20 @@ class Examples(NamedTuple):
     def take(self, rows: Ints | Bools | slice) -> "Examples":
         return Examples(self.records[rows], self.is_pulsar[rows])
 
+    def join(self, other: "Examples") -> "Examples":
+        if not len(other.records):
+            return self
+        return Examples(np.concatenate([self.records, other.records]), np.append(self.is_pulsar, other.is_pulsar))
 
-def simulate_examples(count: int, seed: int, workers: int | None = None) -> Examples:
+
+def simulate_examples(count: int, seed: int, workers: int | None = None, tell: Tell = ignore) -> Examples:
     """The same for one seed at any number of workers."""
     examples = Examples(np.zeros(count, RECORD), np.zeros(count, bool))
     blocks = [range(start, min(start + _BLOCK, count)) for start in range(0, count, _BLOCK)]
     with Workers(workers, seed) as pool:
         for rows, block in zip(blocks, pool.map(_simulate_block, blocks), strict=True):
             examples.records[rows.start : rows.stop], examples.is_pulsar[rows.start : rows.stop] = block
+            tell("Simulating", rows.stop, count)
     return examples
 
 

@@ -6,10 +6,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from sifter.arrays import Records
+from sifter.arrays import Floats, Ints, Records
 from sifter.inference import Network
 from sifter.models.augmentation import mix_pulsars
-from sifter.models.examples import Examples
+from sifter.models.examples import Examples, Tell, ignore
 from sifter.models.export import export, feed
 from sifter.models.networks import build_autoencoder, build_cnn
 from sifter.models.presets import CnnPreset, EncoderPreset
@@ -23,35 +23,45 @@ def _seed(seed: int) -> None:
     tf.config.experimental.enable_op_determinism()
 
 
-def fit_cnn(examples: Examples, preset: CnnPreset, seed: int) -> Network:
+def fit_cnn(
+    examples: Examples, rows: Ints, preset: CnnPreset, seed: int, start: Floats | None = None, tell: Tell = ignore
+) -> tuple[Network, Floats]:
+    """The network and its Keras weights. An epoch is `rows` of the examples, which may repeat; `start` fine-tunes."""
     _seed(seed)
     rng = np.random.default_rng(seed)
-    pulsars = examples.records[examples.is_pulsar]
-    mixed = mix_pulsars(rng, pulsars, round(preset.mixed_pulsars * len(pulsars)))
+    pulsars = rows[examples.is_pulsar[rows]]
+    mixed = mix_pulsars(rng, examples.records, pulsars, round(preset.mixed_pulsars * len(pulsars)))
+    known = len(examples.records)
+    rows = np.append(rows, known + np.arange(len(mixed)))
     labels = np.append(examples.is_pulsar, np.ones(len(mixed))).astype(np.float32)[:, None]
-    model = build_cnn(preset, examples.records[:20_000])
-    steps = math.ceil(len(labels) / preset.batch_size)
-    optimiser = keras.optimizers.Adam()
-    if preset.peak_learning_rate:
-        total = steps * preset.epochs
-        schedule = keras.optimizers.schedules.CosineDecay(
-            0.0, total, warmup_target=preset.peak_learning_rate, warmup_steps=total // 30 + 1
-        )
-        optimiser = keras.optimizers.AdamW(schedule, weight_decay=0.05)
-    model.compile(optimiser, keras.losses.BinaryCrossentropy(from_logits=True), jit_compile=False)
+    steps = math.ceil(len(rows) / preset.batch_size)
+
+    model = build_cnn(preset, start)
+    loss = keras.losses.BinaryCrossentropy(from_logits=True)
+    model.compile(_optimiser(preset, steps * preset.epochs), loss, jit_compile=False)
     for epoch in range(preset.epochs):
-        model.reset_metrics()
-        for rows in np.array_split(rng.permutation(len(labels)), steps):
-            rows, known = np.sort(rows), len(examples.records)
-            batch = np.concatenate([examples.records[rows[rows < known]], mixed[rows[rows >= known] - known]])
-            loss = model.train_on_batch(feed(model, batch), labels[rows])
-        print(f"CNN epoch {epoch + 1} of {preset.epochs}: loss {loss:.4f}", flush=True)
-    return export(model, examples.records[:_CHECKED])
+        losses = []
+        for step, some in enumerate(map(np.sort, np.array_split(rng.permutation(rows), steps))):
+            batch = np.concatenate([examples.records[some[some < known]], mixed[some[some >= known] - known]])
+            losses.append(model.train_on_batch(feed(model, batch), labels[some]))
+            tell(
+                f"Training the CNN (loss {np.mean(losses[-200:]):.3f})", epoch * steps + step + 1, preset.epochs * steps
+            )
+    weights = np.concatenate([array.ravel() for array in model.get_weights()])
+    return export(model, examples.records[:_CHECKED]), weights
+
+
+def _optimiser(preset: CnnPreset, steps: int) -> keras.Optimizer:
+    if not preset.peak_learning_rate:
+        return keras.optimizers.Adam()
+    schedule = keras.optimizers.schedules.CosineDecay(
+        0.0, steps, warmup_target=preset.peak_learning_rate, warmup_steps=steps // 30 + 1
+    )
+    return keras.optimizers.AdamW(schedule, weight_decay=0.05)
 
 
 def fit_encoder(records: Records, preset: EncoderPreset, seed: int) -> Network:
     _seed(seed)
-    records = records[: preset.examples]
     encoder, whole = build_autoencoder(preset)
 
     def loss(image: tf.Tensor, log_odds: tf.Tensor) -> tf.Tensor:

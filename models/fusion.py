@@ -3,6 +3,7 @@
 import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 from sifter.arrays import Bools, Floats, Ints
@@ -11,6 +12,7 @@ from sifter.clustering.fusion import Fusion
 from sifter.models.presets import FusionPreset
 
 _LEAST_SUBCLASS = 20  # Examples in a sub-class, on average.
+_LABEL_SPREAD = 5.0  # The first dimension's deviation; within a sub-class the others have 1.
 
 
 def fit_fusion(statistics: Floats, codes: Floats, is_pulsar: Bools, preset: FusionPreset, seed: int) -> Fusion:
@@ -24,7 +26,11 @@ def fit_fusion(statistics: Floats, codes: Floats, is_pulsar: Bools, preset: Fusi
     else:
         weights = DCA(split, fusion="concatenate", whiten=True).fit(scaled, classes).weights_
         whitening = LinearDiscriminantAnalysis().fit(scaled @ weights, classes).scalings_
-        weights = weights @ whitening[:, : preset.dimensions]
+        weights = weights @ whitening
+        # Those directions part the sub-classes. The first dimension is the one that parts pulsars from the rest.
+        direction = LogisticRegression(max_iter=1000).fit(scaled @ weights, is_pulsar).coef_[0]
+        direction *= _LABEL_SPREAD / (scaled @ weights @ direction).std()
+        weights = np.column_stack([weights @ direction, weights[:, : preset.dimensions - 1]])
     return Fusion(scaler.mean_, weights / scaler.scale_[:, None])
 
 

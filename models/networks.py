@@ -6,10 +6,14 @@ import keras
 import numpy as np
 from keras import layers
 
-from sifter.arrays import Records
+from sifter.arrays import Floats
+from sifter.errors import SifterError
 from sifter.models.presets import CnnPreset, EncoderPreset
 from sifter.reduction.planes import IMAGE_UNIT, IMAGE_ZERO, SIZE
 from sifter.reduction.record import RECORD
+
+# Maps, kernel size and stride. The paper gives only the first four's maps; striding early makes it quick.
+_CONVOLUTIONS = ((32, 4, 4), (32, 3, 2), (32, 1, 1), (32, 3, 2), (32, 3, 1), (48, 3, 2), (48, 1, 1), (48, 1, 1))
 
 
 def _input(name: str) -> Any:
@@ -25,11 +29,11 @@ def _dense(units: int, x: Any, l2: float = 0.0) -> Any:
     return layers.ReLU()(layers.BatchNormalization(momentum=0.9)(x))
 
 
-def build_cnn(preset: CnnPreset, sample: Records) -> keras.Model:
-    """Eight convolutions and two dense layers, giving log-odds. `sample` sets the scale of the evidence."""
+def build_cnn(preset: CnnPreset, weights: Floats | None = None) -> keras.Model:
+    """Eight convolutions and two dense layers, giving log-odds. `weights` are all of Keras's, end to end."""
     inputs = {"planes": _input("planes")}
     x = _as_image(inputs["planes"])
-    for maps, kernel, stride in preset.convolutions:
+    for maps, kernel, stride in _CONVOLUTIONS:
         penalty = keras.regularizers.L2(preset.l2) if preset.l2 else None
         x = layers.Conv2D(maps, kernel, stride, "same", use_bias=False, kernel_regularizer=penalty)(x)
         x = layers.LeakyReLU(0.1)(layers.BatchNormalization(momentum=0.9)(x))
@@ -37,15 +41,25 @@ def build_cnn(preset: CnnPreset, sample: Records) -> keras.Model:
             x = layers.Dropout(preset.convolution_dropout)(x)
     branches = [layers.Flatten()(x)]
     if preset.with_evidence:
-        for name, widths in (("evidence", (192, 96)), ("profile", (48,))):
+        for name, widths in (("evidence", (256, 128)), ("profile", (48,))):
             x = inputs[name] = _input(name)
-            scale = 1 / (sample[name].std(axis=0, dtype=np.float64) + 0.05)
-            x = layers.Rescaling(scale.tolist(), (-scale * sample[name].mean(axis=0, dtype=np.float64)).tolist())(x)
+            x = layers.BatchNormalization(momentum=0.98, epsilon=2.5e-3, center=False, scale=False)(x)
             for units in widths:
                 x = _dense(units, x)
             branches.append(x)
     x = layers.Dropout(preset.dense_dropout)(_dense(96, layers.Concatenate()(branches), preset.l2))
-    return keras.Model(inputs, layers.Dense(1)(x), name="cnn")
+    model = keras.Model(inputs, layers.Dense(1)(x), name="cnn")
+    if weights is not None:
+        _set_weights(model, weights)
+    return model
+
+
+def _set_weights(model: keras.Model, weights: Floats) -> None:
+    arrays = model.get_weights()
+    ends = np.cumsum([array.size for array in arrays])
+    if ends[-1] != len(weights):
+        raise SifterError("the model to fine-tune has another network than this preset: train --from-scratch")
+    model.set_weights([new.reshape(old.shape) for new, old in zip(np.split(weights, ends[:-1]), arrays, strict=True)])
 
 
 def build_autoencoder(preset: EncoderPreset) -> tuple[keras.Model, keras.Model]:

@@ -16,6 +16,7 @@ from sifter.producers.folder import reduce_file
 from sifter.reduction.record import EVIDENCE, LYON_FEATURES
 from sifter.store import results
 from sifter.store.database import connect
+from sifter.store.knowledge import remember
 from sifter.store.results import Quarantined, Result
 
 __all__ = ["Candidate", "Result", "Sifted", "read_candidate", "sift"]
@@ -79,6 +80,9 @@ def sift(
     *,
     model: PathLike | None = None,
     workers: int | None = None,
+    catalogs: Iterable[PathLike] = (),
+    birdies: Iterable[PathLike] = (),
+    pointings: PathLike | None = None,
 ) -> Sifted:
     """Sift files and folders, as `sifter run` does.
 
@@ -88,6 +92,7 @@ def sift(
     named = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     bundle = load_bundle(None if model is None else Path(model))
     with TemporaryDirectory() if out is None else nullcontext(os.fspath(out)) as folder:
+        remember(Path(folder), [*map(Path, catalogs)], [*map(Path, birdies)], Path(pointings) if pointings else None)
         embedded.run(named, Path(folder), bundle, workers)
         with connect(Path(folder)) as connection:
             return Sifted(

@@ -11,57 +11,101 @@ from typing import Any
 
 import numpy as np
 
-from sifter.clustering.fusion import Fusion
+from sifter.arrays import Bools, Floats, Ints, Records
+from sifter.clustering.fusion import Fusion, Statistics
 from sifter.clustering.hybrid import ClusterSettings
 from sifter.clustering.votes import References, VoteSettings
 from sifter.errors import SifterError
 from sifter.inference import Network
-from sifter.reduction.record import FEATURE_KIND
+from sifter.reduction.record import FEATURE_KIND, TABLE_KIND, from_features, is_from_table
 from sifter.verdicts import MergeSettings
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 _ARRAYS = ("fusion_mean", "fusion_weights", "reference_points", "reference_is_pulsar")
+_OPTIONAL_ARRAYS = ("cnn_weights", "feature_range", "learnt_ids")
+_RANGE_MARGIN = 0.1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Bundle:
-    cnn: Network
-    encoder: Network
-    fuses_evidence: bool  # See `statistics_view`.
+    """A bundle for feature tables has no networks, and has a `feature_range`."""
+
+    cnn: Network | None
+    encoder: Network | None
+    fused_statistics: Statistics
     fusion: Fusion
     references: References
     clustering: ClusterSettings
     voting: VoteSettings
     merging: MergeSettings
     unit_size: int  # Candidates in half a window.
-    feature_kind: str = FEATURE_KIND
-    training: dict[str, Any] = field(default_factory=dict)  # How it was made; for people to read.
+    cnn_weights: Floats | None = None  # Keras's, end to end, to fine-tune from.
+    feature_range: Floats | None = None  # (2, 8) the least and greatest values that it was trained on.
+    learnt_ids: Ints | None = None  # Of the real candidates that it was fitted to, which `evaluate` leaves out.
+    training: dict[str, Any] = field(default_factory=dict)  # How it was made.
 
     def __post_init__(self) -> None:
         if not (isinstance(self.unit_size, int) and self.unit_size > 0):
             raise ValueError(f"unit_size must be a positive whole number, not {self.unit_size!r}")
+
+    @property
+    def feature_kind(self) -> str:
+        return FEATURE_KIND if self.cnn else TABLE_KIND
 
     @cached_property
     def identity(self) -> str:
         """Changes whenever anything in the bundle does."""
         return _checksum(self._files()[MANIFEST])[:12]
 
+    def has_learnt(self, ids: Ints) -> Bools:
+        return np.isin(ids, ids[:0] if self.learnt_ids is None else self.learnt_ids)
+
+    def check_kind(self, records: Records) -> None:
+        """Refuse folds if it was trained on a feature table, and the other way round."""
+        if self.cnn and is_from_table(records).any():
+            raise SifterError(
+                f"model {self.identity} was trained on folds, and a feature table's values are of another kind: "
+                "make a model with `sifter train TABLE --out MODEL` and give it as --model"
+            )
+        if not self.cnn and not is_from_table(records).all():
+            raise SifterError(f"model {self.identity} was trained on a feature table, so it cannot judge folds")
+
+    def check_table(self, name: str, features: Floats) -> None:
+        """Refuse a whole table whose values show that its columns do not mean what they meant in training."""
+        self.check_kind(from_features(features[:1]))
+        if self.feature_range is None:
+            return
+        (low, high), values = np.arcsinh(self.feature_range), np.arcsinh(features)
+        margin = _RANGE_MARGIN * (high - low)
+        strays = ((values < low - margin) | (values > high + margin)).mean(axis=0)
+        if strays[column := int(strays.argmax())] > 0.5:
+            least, greatest = self.feature_range[:, column]
+            raise SifterError(
+                f"{name} holds features of another kind than model {self.identity} was trained on, or in another "
+                f"order: {strays[column]:.0%} of column {column + 1} is far outside {least:.4g} to {greatest:.4g}"
+            )
+
     def save(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, content in self._files().items():
-            (folder / name).write_bytes(content)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            for name, content in self._files().items():
+                (folder / name).write_bytes(content)
+        except OSError as error:
+            raise SifterError(f"cannot write a model to {folder}: {error.strerror}") from None
 
     def _files(self) -> dict[str, bytes]:
-        files = {"cnn.onnx": self.cnn.onnx, "encoder.onnx": self.encoder.onnx}
-        for name, array in zip(_ARRAYS, (*self.fusion, *self.references), strict=True):
-            np.save(content := io.BytesIO(), np.ascontiguousarray(array), allow_pickle=False)
-            files[f"{name}.npy"] = content.getvalue()
+        files = {f"{name}.onnx": net.onnx for name, net in (("cnn", self.cnn), ("encoder", self.encoder)) if net}
+        arrays = (*self.fusion, *self.references, self.cnn_weights, self.feature_range, self.learnt_ids)
+        for name, array in zip((*_ARRAYS, *_OPTIONAL_ARRAYS), arrays, strict=True):
+            if array is not None:
+                np.save(content := io.BytesIO(), np.ascontiguousarray(array), allow_pickle=False)
+                files[f"{name}.npy"] = content.getvalue()
         manifest = {
             "format_version": FORMAT_VERSION,
             "feature_kind": self.feature_kind,
             "unit_size": self.unit_size,
-            "fuses_evidence": self.fuses_evidence,
+            "fused_statistics": self.fused_statistics,
             "clustering": asdict(self.clustering),
             "voting": asdict(self.voting),
             "merging": asdict(self.merging),
@@ -89,8 +133,8 @@ def _load(folder: Path) -> Bundle:
             f"{folder} has bundle format {manifest['format_version']} and this release reads {FORMAT_VERSION}: "
             "upgrade pulsar-sifter"
         )
-    if manifest["feature_kind"] != FEATURE_KIND:
-        raise SifterError(f"{folder} was trained on {manifest['feature_kind']!r} features, not {FEATURE_KIND!r}")
+    if (kind := manifest["feature_kind"]) not in (FEATURE_KIND, TABLE_KIND):
+        raise SifterError(f"{folder} was trained on {kind!r} features, and this release makes {FEATURE_KIND!r}")
 
     def read(name: str) -> bytes:
         content = (folder / name).read_bytes()
@@ -98,19 +142,22 @@ def _load(folder: Path) -> Bundle:
             raise SifterError(f"{folder / name} does not match its checksum: the bundle is damaged")
         return content
 
-    mean, weights, points, is_pulsar = (np.load(io.BytesIO(read(f"{n}.npy")), allow_pickle=False) for n in _ARRAYS)
+    def read_array(name: str) -> Any:
+        return np.load(io.BytesIO(read(f"{name}.npy")), allow_pickle=False)
+
+    mean, weights, points, is_pulsar = map(read_array, _ARRAYS)
     return Bundle(
-        cnn=Network(read("cnn.onnx")),
-        encoder=Network(read("encoder.onnx")),
-        fuses_evidence=manifest["fuses_evidence"],
+        cnn=Network(read("cnn.onnx")) if kind == FEATURE_KIND else None,
+        encoder=Network(read("encoder.onnx")) if kind == FEATURE_KIND else None,
+        fused_statistics=manifest["fused_statistics"],
         fusion=Fusion(mean, weights),
         references=References(points, is_pulsar),
         clustering=ClusterSettings(**manifest["clustering"]),
         voting=VoteSettings(**manifest["voting"]),
         merging=MergeSettings(**manifest["merging"]),
         unit_size=manifest["unit_size"],
-        feature_kind=manifest["feature_kind"],
         training=manifest["training"],
+        **{name: read_array(name) for name in _OPTIONAL_ARRAYS if f"{name}.npy" in manifest["sha256"]},
     )
 
 

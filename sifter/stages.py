@@ -10,19 +10,21 @@ import numpy as np
 from sifter import verdicts
 from sifter.arrays import Floats, Records
 from sifter.bundle import Bundle
-from sifter.clustering.fusion import statistics_view
+from sifter.clustering.fusion import two_views
 from sifter.clustering.hybrid import ShareRows, all_rows
 from sifter.clustering.votes import VOTE, judge_window
 
 
 def score(bundle: Bundle, records: Records) -> Floats:
-    """(records,) the CNN's log-odds that each is a pulsar."""
-    return bundle.cnn(records)[:, 0]
+    """(records,) the CNN's log-odds that each is a pulsar; NaN for the rows of a feature table."""
+    bundle.check_kind(records)
+    return bundle.cnn(records)[:, 0] if bundle.cnn else np.full(len(records), np.nan, np.float32)
 
 
 def fuse(bundle: Bundle, records: Records) -> Floats:
     """(records, dimensions) points in the fused space."""
-    return bundle.fusion.apply(np.hstack([statistics_view(records, bundle.fuses_evidence), bundle.encoder(records)]))
+    bundle.check_kind(records)
+    return bundle.fusion.apply(np.hstack(two_views(records, bundle.encoder, bundle.fused_statistics)))
 
 
 def vote(bundle: Bundle, earlier: Floats, later: Floats, share: ShareRows = all_rows) -> tuple[Records, Records]:

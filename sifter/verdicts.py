@@ -20,8 +20,9 @@ class MergeSettings:
     cluster_weight: float
     bias: float
     accept_score: float = 0.5
-    branch_score: float = 0.5  # A branch that scores this much takes the candidate for a pulsar.
-    outlier_snr: float = 10.0  # From this S/N up an outlier is significant.
+    branch_score: float = 0.95  # A branch that scores this much is sure; if it is outvoted, the two disagree.
+    outlier_snr: float = 10.0  # An outlier is significant unless it is fainter than this,
+    outlier_score: float = 0.2  # or scores less than this in both branches.
 
 
 def probability(log_odds: Floats) -> Floats:
@@ -34,17 +35,21 @@ def log_odds(share: Floats) -> Floats:
 
 
 def merge(settings: MergeSettings, cnn_log_odds: Floats, first: Records, second: Records, snr: Floats) -> Records:
-    """One OUTCOME for each candidate, from its votes in the `first` and `second` window that held it."""
+    """One OUTCOME for each candidate, from its votes in the `first` and `second` window that held it.
+
+    Rows of a feature table have NaN for the CNN's log-odds and for S/N.
+    """
     outcomes = np.zeros(len(snr), OUTCOME)
-    outcomes["cnn_score"] = cnn_score = probability(cnn_log_odds)
+    unscored = np.isnan(cnn_log_odds)
+    cnn_log_odds = np.where(unscored, 0.0, cnn_log_odds.astype(np.float64))
+    outcomes["cnn_score"] = cnn_score = np.where(unscored, np.nan, probability(cnn_log_odds))
     outcomes["cluster_score"] = cluster_score = (first["score"] + second["score"]) / 2
     outcomes["outlier"] = outlier = first["outlier"] | second["outlier"]
     outcomes["score"] = score = probability(
-        settings.cnn_weight * cnn_log_odds.astype(np.float64)
-        + settings.cluster_weight * log_odds(cluster_score)
-        + settings.bias
+        settings.cnn_weight * cnn_log_odds + settings.cluster_weight * log_odds(cluster_score) + settings.bias
     )
-    disputed = np.maximum(cnn_score, cluster_score) >= settings.branch_score
-    unexplained = outlier & (snr >= settings.outlier_snr)
+    higher = np.fmax(cnn_score, cluster_score)
+    disputed = higher >= settings.branch_score
+    unexplained = outlier & ~(snr < settings.outlier_snr) & (higher >= settings.outlier_score)
     outcomes["verdict"] = np.select([score >= settings.accept_score, disputed | unexplained], [ACCEPT, REVIEW], REJECT)
     return outcomes

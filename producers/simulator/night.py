@@ -11,7 +11,7 @@ from numpy.random import Generator
 from sifter.arrays import Floats, Ints
 from sifter.errors import SifterError
 from sifter.producers.simulator.population import FAINTEST_SNR, draw_trial
-from sifter.producers.simulator.pulsars import Pulsar, draw_period_ratio, draw_pulsar
+from sifter.producers.simulator.pulsars import Pulsar, as_found, draw_period_ratio, draw_pulsar
 from sifter.producers.simulator.render import Pointing
 from sifter.producers.simulator.scenes import NONPULSAR_KINDS, Scene, nonpulsar_scene, pulsar_scene
 from sifter.producers.simulator.setups import Receiver, Setup, Shape, log_uniform
@@ -138,13 +138,8 @@ class Night:
 
     def _draw_detection(self, rng: Generator, receiver: Receiver, detection: Detection) -> Scene:
         _, pulsar, ratio, snr, beam_gain, _ = detection
-        exact = Setup(receiver, self.shape, pulsar.period_s * ratio, pulsar.dm)
-        error_turns = min(pulsar.width / ratio, 0.5) * (
-            1.5 / snr + 0.03
-        )  # What the search leaves, as drift and as sweep.
-        period_s = exact.period_s * (1 + rng.normal(0, error_turns) * exact.period_s / receiver.duration_s)
-        dm = max(pulsar.dm + rng.normal(0, error_turns) / exact.turns_per_dm[0], pulsar.dm / 2)
-        return pulsar_scene(rng, Setup(receiver, self.shape, period_s, dm), pulsar, ratio, snr, beam_gain)
+        setup = as_found(rng, pulsar, receiver, self.shape, ratio, snr)
+        return pulsar_scene(rng, setup, pulsar, ratio, snr, beam_gain)
 
 
 def plan_night(count: int, seed: int, pulsars: int | None = None, shape: Shape = DEFAULT_SHAPE) -> Night:

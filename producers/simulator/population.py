@@ -8,13 +8,15 @@ from numpy.random import Generator
 
 from sifter.arrays import Floats
 from sifter.formats.fold import Fold
-from sifter.producers.simulator.pulsars import draw_period_ratio, draw_pulsar
+from sifter.producers.simulator.injection import can_inject, inject
+from sifter.producers.simulator.pulsars import as_found, draw_period_ratio, draw_pulsar
 from sifter.producers.simulator.render import to_fold
 from sifter.producers.simulator.scenes import NONPULSAR_KINDS, Scene, nonpulsar_scene, pulsar_scene
-from sifter.producers.simulator.setups import Receiver, Setup, draw_receiver, draw_shape, log_uniform
+from sifter.producers.simulator.setups import Receiver, Setup, draw_receiver, draw_shape, log_uniform, pick
 
 PULSAR_SHARE = 0.3
 FAINTEST_SNR = 7.5  # Below this, searched noise is as strong as the pulsar.
+_BURIED_SHARE = 0.25  # Of pulsars, tried on top of interference that would be a candidate by itself.
 _NONPULSAR_SHARES = (0.34, 0.22, 0.21, 0.13, 0.10)
 
 
@@ -26,13 +28,23 @@ class Example(NamedTuple):
 
 def draw_example(rng: Generator) -> Example:
     receiver = draw_receiver(rng)
-    if rng.random() < PULSAR_SHARE:
-        kind, (scene, snr) = "pulsar", _draw_pulsar_scene(rng, receiver)
-    else:
-        kind, snr = str(rng.choice(NONPULSAR_KINDS, p=_NONPULSAR_SHARES)), np.nan
-        period_s, dm = draw_trial(rng, receiver, kind)
-        scene = nonpulsar_scene(rng, Setup(receiver, draw_shape(rng, receiver, period_s), period_s, dm), kind)
-    return Example(_as_stored(rng, to_fold(scene), kind), kind, snr)
+    if rng.random() >= PULSAR_SHARE:
+        kind = str(rng.choice(NONPULSAR_KINDS, p=_NONPULSAR_SHARES))
+        return Example(_as_stored(rng, _draw_nonpulsar(rng, receiver, kind), kind), kind, np.nan)
+    if rng.random() < _BURIED_SHARE:
+        background = _draw_nonpulsar(
+            rng, receiver, pick(rng, "red_noise", "periodic", "periodic", "narrowband", "burst")
+        )
+        if can_inject(background):
+            snr = 1.25 * draw_snr(rng)
+            return Example(_as_stored(rng, inject(rng, background, snr), "pulsar"), "pulsar", snr)
+    scene, snr = _draw_pulsar_scene(rng, receiver)
+    return Example(_as_stored(rng, to_fold(scene), "pulsar"), "pulsar", snr)
+
+
+def _draw_nonpulsar(rng: Generator, receiver: Receiver, kind: str) -> Fold:
+    period_s, dm = draw_trial(rng, receiver, kind)
+    return to_fold(nonpulsar_scene(rng, Setup(receiver, draw_shape(rng, receiver, period_s), period_s, dm), kind))
 
 
 def draw_trial(rng: Generator, receiver: Receiver, kind: str) -> tuple[float, float]:
@@ -55,14 +67,14 @@ def _draw_pulsar_scene(rng: Generator, receiver: Receiver) -> tuple[Scene, float
     if shape.bins < 4 * ratio.numerator or pulsar.period_s * ratio / ratio.numerator < 4 * receiver.sample_s:
         ratio = Fraction(1)
     snr = draw_snr(rng) * ratio.numerator**0.15
-    return pulsar_scene(rng, Setup(receiver, shape, pulsar.period_s * ratio, pulsar.dm), pulsar, ratio, snr), snr
+    return pulsar_scene(rng, as_found(rng, pulsar, receiver, shape, ratio, snr), pulsar, ratio, snr), snr
 
 
 def _as_stored(rng: Generator, fold: Fold, kind: str) -> Fold:
     """Some pipelines fold a dedispersed time series, and some keep each row as bytes scaled to its own range."""
     chance = rng.random()
-    # Dedispersing a whole band weakens periodic interference, so less of it comes as time series.
-    if chance < (0.02 if kind in ("periodic", "narrowband") and fold.header.dm >= 1 else 0.08):
+    # In a dedispersed time series nothing tells steady interference from a pulsar, so the pulsar gets the benefit.
+    if chance < (0.003 if kind in ("periodic", "narrowband") and fold.header.dm >= 1 else 0.08):
         return fold._replace(freq_phase=fold.profile[None], band_mhz=fold.band_mhz[-1:])
     if chance > 0.86:
         return fold._replace(time_phase=_to_bytes(fold.time_phase), freq_phase=_to_bytes(fold.freq_phase))

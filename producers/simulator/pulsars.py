@@ -11,6 +11,7 @@ from sifter.producers.simulator.setups import (
     Component,
     Receiver,
     Setup,
+    Shape,
     Spectra,
     log_uniform,
     pick,
@@ -68,6 +69,15 @@ def draw_period_ratio(rng: Generator, pulsar: Pulsar) -> Fraction:
     return Fraction(pick(rng, 1, 1, 1, 1, 1, 2, 2, 2, 3, 3, 4, 5, 7), int(rng.integers(1, highest + 1)))
 
 
+def as_found(rng: Generator, pulsar: Pulsar, receiver: Receiver, shape: Shape, ratio: Fraction, snr: float) -> Setup:
+    """The fold at the period and DM that a search settles on, which are a little off."""
+    exact = Setup(receiver, shape, pulsar.period_s * ratio, pulsar.dm)
+    error_turns = min(pulsar.width / ratio, 0.5) * (1.5 / snr + 0.03)  # As drift in time, and as sweep in the band.
+    period_s = exact.period_s * (1 + rng.normal(0, error_turns) * exact.period_s / receiver.duration_s)
+    dm = max(pulsar.dm + rng.normal(0, error_turns) / exact.turns_per_dm[0], 0.0)
+    return Setup(receiver, shape, period_s, dm)
+
+
 def fold_pulsar(
     rng: Generator, pulsar: Pulsar, setup: Setup, ratio: Fraction, snr: float, beam_gain: Floats | None = None
 ) -> list[Component]:
@@ -83,7 +93,7 @@ def fold_pulsar(
     channel_turns = pulsar.dm * setup.smearing_per_dm * bands / setup.receiver.channels
     smearing = np.minimum(channel_turns, 0.4 / ratio.numerator)[:, None] * setup.harmonics
     band = scale[:, None] ** pulsar.spectral_index * np.sinc(smearing) / (1 + 2j * np.pi * tails)
-    sweep_error = rng.normal(0, 2 * alignment_error if rng.random() < 0.88 else 0.7 * width)
+    sweep_error = rng.normal(0, pick(rng, *[2 * alignment_error] * 20, 0.7 * width, 0.7 * width, 2.5 * width))
     sweep_error = float(np.clip(sweep_error, *np.array([-0.35, 0.35]) * setup.dm * setup.turns_per_dm[0]))
     lag = sweep_error * setup.turns_per_dm / setup.turns_per_dm[0]
     if rng.random() < 0.7:  # The search takes part of the scattering for dispersion.

@@ -49,7 +49,7 @@ def to_fold(scene: Scene, pointing: Pointing = Pointing()) -> Fold:  # noqa: B00
         bandwidth_mhz=receiver.bandwidth_mhz,
         beam=pointing.beam,
     )
-    planes = _to_bins(setup, time), _to_bins(setup, band)
+    planes = to_bins(setup, time), to_bins(setup, band)
     return Fold(header, *planes, setup.band_mhz, math.nan, pointing.telescope, pointing.observation)
 
 
@@ -59,9 +59,9 @@ def to_pfd(rng: Generator, scene: Scene, pointing: Pointing, name: str) -> bytes
     receiver, (parts, bands, bins) = setup.receiver, setup.shape
     samples = round(receiver.duration_s / parts / receiver.sample_s)
     cell_deviation = _SAMPLE_DEVIATION * math.sqrt(samples / bins)
-    variance = 4 * (setup.response @ setup.response) / 2 / bins**2  # Of a bin of the profile, as `_to_bins` gives it.
+    variance = 4 * (setup.response @ setup.response) / 2 / bins**2  # Of a bin of the profile, as `to_bins` gives it.
     share = independent_share(setup.period_s / (bins * receiver.sample_s))
-    cube = _to_bins(setup, _draw_cube(rng, scene)) * cell_deviation * math.sqrt(parts * bands * share / variance)
+    cube = to_bins(setup, _draw_cube(rng, scene)) * cell_deviation * math.sqrt(parts * bands * share / variance)
 
     levels = np.outer(noise.time_levels, noise.band_levels) ** 2 * parts * bands
     mean = _SAMPLE_MEAN * samples / bins
@@ -102,7 +102,8 @@ def to_pfd(rng: Generator, scene: Scene, pointing: Pointing, name: str) -> bytes
     return pfd.serialise(fields, *_search_grids(setup))
 
 
-def _to_bins(setup: Setup, spectra: Spectra) -> Floats:
+def to_bins(setup: Setup, spectra: Spectra) -> Floats:
+    """(..., bins) profiles from (..., harmonics) spectra."""
     padded = np.zeros((*spectra.shape[:-1], spectra.shape[-1] + 1), complex)
     padded[..., 1:] = spectra
     return np.fft.irfft(padded, setup.shape.bins)

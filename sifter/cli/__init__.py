@@ -8,11 +8,18 @@ from typing import Annotated
 import typer
 
 from sifter import __version__
-from sifter.cli import reviewing, run, simulate, streaming
+from sifter.cli import learning, reviewing, run, simulate, streaming
 from sifter.errors import SifterError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-_COMMANDS: list[Callable[..., None]] = [run.run, simulate.simulate, *reviewing.COMMANDS, *streaming.COMMANDS]
+_COMMANDS: list[Callable[..., None]] = [
+    run.run,
+    simulate.simulate,
+    learning.train,
+    learning.evaluate,
+    *reviewing.COMMANDS,
+    *streaming.COMMANDS,
+]
 for command in _COMMANDS:
     app.command()(command)
 

@@ -1,16 +1,26 @@
 """Place candidates in the fused space."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from sifter.arrays import Floats, Records
 
+# Lyon's eight features as they are, as in the paper; compressed by asinh; or that and the reduction's evidence.
+Statistics = Literal["features", "compressed", "evidence"]
 
-def statistics_view(records: Records, with_evidence: bool) -> Floats:
-    """DCA's first view: Lyon's eight features as in the paper, or those, compressed, with the reduction's evidence."""
+
+def two_views(
+    records: Records, encoder: Callable[[Records], Floats] | None, statistics: Statistics
+) -> tuple[Floats, Floats]:
+    """The statistics and the auto-encoder's code. A table has no images: its views are the profile and the DM curve."""
     features = records["features"].astype(np.float64)
-    return np.hstack([np.arcsinh(features), records["evidence"]]) if with_evidence else features
+    if statistics != "features":
+        features = np.arcsinh(features)
+    if encoder is None:
+        return features[:, :4], features[:, 4:]
+    return np.hstack([features, records["evidence"]]) if statistics == "evidence" else features, encoder(records)
 
 
 class Fusion(NamedTuple):

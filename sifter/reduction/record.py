@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from sifter.arrays import Floats, Records
+from sifter.arrays import Bools, Floats, Records
 from sifter.errors import BadCandidate
 from sifter.formats.fold import Fold, Header
 from sifter.reduction import dispersion, planes, pulse
@@ -12,6 +12,7 @@ from sifter.reduction.planes import SIZE
 
 # Names what `reduce` computes. A bundle refuses any other kind, so change it whenever a value changes its meaning.
 FEATURE_KIND = "planes-1"
+TABLE_KIND = "table-8"  # Eight features that another program computed; see `from_features`.
 
 LYON_FEATURES = tuple(
     f"{curve}_{moment}" for curve in ("profile", "dm_curve") for moment in ("mean", "std", "skewness", "kurtosis")
@@ -21,7 +22,7 @@ EVIDENCE = (
     "duty_cycle",
     "has_time",
     "has_band",
-    "series_at_dm_0",
+    "at_dm_0",
     *(f"time_{name}" for name in pulse.MEASURES),
     *(f"band_{name}" for name in pulse.MEASURES),
     *dispersion.MEASURES,
@@ -29,7 +30,7 @@ EVIDENCE = (
 _TIME = slice(5, 5 + len(pulse.MEASURES))
 _BAND = slice(_TIME.stop, _TIME.stop + len(pulse.MEASURES))
 _DISPERSION = slice(_BAND.stop, None)
-_LOWEST_SERIES_DM = 1.0  # A time series dedispersed below this is taken as undispersed.
+_LOWEST_DM = 1.0  # No radio pulsar is known below 2. This one bit is all that the networks learn of the DM itself.
 
 SCALARS = (*Header._fields, "snr", "reduced_chi2", "duty_cycle")
 RECORD = np.dtype(
@@ -86,7 +87,7 @@ def reduce(fold: Fold) -> Records:
         planes.draw(band, len(fold.freq_phase), bands, centre, images[1])
         dm_per_s = header.dm / header.period_s
         dispersion.measure(band, fold.band_mhz, dm_per_s, width, band_snr, curve, evidence[_DISPERSION])
-    undispersed = bands == 1 and header.dm < _LOWEST_SERIES_DM
+    undispersed = header.dm < _LOWEST_DM
     evidence[:5] = (
         math.log1p(min(max(snr, 0), 100)),
         math.log(width / SIZE),
@@ -101,6 +102,20 @@ def reduce(fold: Fold) -> Records:
     reduced_chi2 = fold.reduced_chi2 if math.isfinite(fold.reduced_chi2) else power
     records.view(np.uint8)[: 8 * len(SCALARS)].view("<f8")[:] = (*header, snr, reduced_chi2, width / SIZE)
     return records
+
+
+def from_features(features: Floats) -> Records:
+    """Records for the (rows, 8) of a feature table, of which nothing else is known."""
+    records = np.zeros(len(features), RECORD)
+    for name in SCALARS:
+        records[name] = np.nan
+    records["features"] = features
+    return records
+
+
+def is_from_table(records: Records) -> Bools:
+    from_table: Bools = np.isnan(records["period_s"])
+    return from_table
 
 
 def _split_alternate_bins(plane: Floats) -> Floats:

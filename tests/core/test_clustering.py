@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from direct_equations import direct_clustering
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
@@ -14,6 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sifter.clustering.estimators import DCA, HybridClusterer
 from sifter.clustering.hybrid import ClusterSettings, cluster
+from sifter.clustering.neighbours import as_columns, nearest
 from sifter.clustering.votes import References, VoteSettings, judge_window
 from sifter.verdicts import log_odds
 
@@ -58,22 +60,13 @@ def test_whitened_dca_does_not_depend_on_the_features_units():
     np.testing.assert_allclose(np.abs(plain), np.abs(other), atol=1e-8)
 
 
-def direct_clustering(points, k, iterations):
-    squared, dot = cdist(points, points, "sqeuclidean"), points @ points.T
-    kernel = 0.95 * np.exp(-squared / 2) + 0.05 * dot * (dot + 1)  # Eq. 10.
-    rho = np.take_along_axis(kernel, np.argsort(squared)[:, 1 : k + 1], axis=1).sum(axis=1)  # Eq. 11.
-    mahalanobis = cdist(points, points, "mahalanobis")
-    delta = np.where(rho > rho[:, None], mahalanobis, np.inf).min(axis=1)  # Eq. 12.
-    delta[rho.argmax()] = mahalanobis[rho.argmax()].max()
-    centres = points[(rho / k > 0.3) & (delta > 0.15 * delta.max())]
-    weights = np.ones(len(centres))
-    for _ in range(iterations):
-        distance = np.sqrt(2 * (1 - np.exp(-cdist(points, centres, "sqeuclidean")))) * weights**2  # Eq. 15.
-        labels = np.unique(distance.argmin(axis=1), return_inverse=True)[1]
-        members = [labels == c for c in range(labels.max() + 1)]
-        centres = np.array([points[rows].mean(axis=0) for rows in members])
-        weights = np.array([np.ptp(rho) / (rho.max() - rho[rows].mean()) for rows in members])  # Eq. 14.
-    return rho, delta, labels
+@given(size=st.integers(2, 700), count=st.integers(1, 150), dimensions=st.integers(1, 9), skip_self=st.booleans())
+def test_neighbours_are_the_nearest_and_ties_go_to_the_earlier(size, count, dimensions, skip_self):
+    points, count = np.random.default_rng(size).integers(4, size=(size, dimensions)), min(count, size - skip_self)
+    squared = cdist(points, points, "sqeuclidean") + np.diag([np.inf if skip_self else 0] * size)
+    indices, distances = nearest(as_columns(points), as_columns(points), np.arange(size), count, skip_self)
+    assert np.array_equal(indices, np.argsort(squared, kind="stable")[:, :count])
+    assert np.array_equal(distances, np.sort(squared)[:, :count])
 
 
 @pytest.mark.parametrize("iterations", [1, 2, 4])
@@ -82,7 +75,7 @@ def test_the_clusterer_follows_equations_10_to_15(seed, iterations):
     points = blobs(seed)[0] / 2
     settings = {"centre_distance": 0.15, "outlier_density": -1, "tolerance": 0, "max_iterations": iterations}
     fitted = HybridClusterer(neighbours=12, **settings).fit(points)
-    rho, delta, labels = direct_clustering(points, 12, fitted.n_iter_)
+    rho, delta, labels = direct_clustering(points, 12, 0.15, fitted.n_iter_)
     np.testing.assert_allclose(fitted.density_, rho, rtol=1e-5)
     np.testing.assert_allclose(fitted.delta_, delta, rtol=1e-3)
     assert adjusted_rand_score(labels, fitted.labels_) == 1

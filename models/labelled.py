@@ -1,0 +1,199 @@
+"""Find labelled candidates, kept in any of the ways that surveys keep them."""
+
+import math
+import os
+import re
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from sifter.arrays import Records
+from sifter.errors import SifterError
+from sifter.formats.delimited import Row, Table, is_number, read_table
+from sifter.formats.features import FEATURES, MAX_BYTES, read_features
+from sifter.formats.fold import Fold, Header
+from sifter.formats.labels import LABEL_HEADINGS, is_label, parse_label
+from sifter.formats.names import is_candidate, printable
+from sifter.producers.folder import check_paths, count_files, find_files
+from sifter.reduction.record import from_features
+from sifter.store.candidates import load_record
+from sifter.store.database import DATABASE, connect
+from sifter.store.labels import training_labels
+
+Band = tuple[float, float]  # The lowest and highest frequency, in MHz.
+
+_LISTS = ("labels.csv", "truth.csv")
+_PLANES, _INDEX = "planes.npz", "index.csv"
+_SOURCE_HEADINGS = ("pulsar", "psr", "sourceid")
+_GHRSS_POINTING, _GHRSS_BAND = re.compile(r"HR_\d{4}[+-]\d\d"), (306.0, 339.0)
+
+
+class Item(NamedTuple):
+    """A labelled candidate. Without `content` or a `fault`, `name` is the file to read."""
+
+    name: str
+    is_pulsar: bool
+    source: str = ""
+    content: Fold | Records | None = None
+    id: str = ""  # Of the file that a record was made from.
+    fault: str = ""  # Why it cannot be used.
+
+
+def find_labelled(path: Path, band: Band | None = None) -> list[Item]:
+    """Candidates whose label is blank or doubtful are left out."""
+    check_paths([str(path)])
+    if not path.is_dir():
+        items = _from_file(path)
+    elif (path / DATABASE).exists():
+        items = _from_reviews(path)
+    elif (path / _PLANES).exists():
+        items = _from_arrays(path, band)
+    else:
+        listed = next((path / name for name in _LISTS if (path / name).exists()), None)
+        items = _from_file(listed) if listed else _from_class_folders(path)
+    if not (found := list(items)):
+        raise SifterError(f"{printable(str(path))} has no candidates labelled as pulsars or non-pulsars")
+    return found
+
+
+def _from_file(path: Path) -> Iterator[Item]:
+    if is_candidate(path.name):
+        raise SifterError(f"{printable(str(path))} has no label: give a label list, or a folder of class folders")
+    if path.name == _PLANES:
+        raise SifterError(f"give the folder that holds {_PLANES} and {_INDEX}, not {printable(str(path))}")
+    if path.suffix.lower() != ".arff" and _is_list(table := read_table(path, MAX_BYTES)):
+        return _from_list(table)
+    return _from_features(path)
+
+
+def _is_list(table: Table) -> bool:
+    """A feature table may name files too, but then its rows hold eight numbers, and it has no column of periods."""
+    sample = [row.cells for row in table.rows[:200]]
+    short = 2 * sum(sum(map(is_number, cells)) < FEATURES for cells in sample) > len(sample)
+    return any(map(is_candidate, chain(*sample))) and (short or "period_s" in chain(*sample))
+
+
+def _label(table: Table, row: Row, text: str) -> bool | None:
+    try:
+        return parse_label(text)
+    except ValueError as error:
+        raise table.fault(row, str(error)) from None
+
+
+def _from_list(table: Table) -> Iterator[Item]:
+    """A CSV with `path` and `label` columns, or lines of a name and a label. Names are relative to the list."""
+    folder = table.path.parent
+
+    @cache
+    def by_name() -> dict[str, list[str]]:
+        paths = defaultdict(list)
+        for path in find_files([str(folder)]):
+            paths[os.path.basename(path)].append(path)
+        return paths
+
+    def locate(row: Row, name: str) -> str:
+        """Lists often give bare names, or the paths of another machine."""
+        if os.path.exists(path := os.path.abspath(folder / name)):
+            return path
+        matches = by_name().get(re.split(r"[/\\]", name)[-1], [path])
+        if len(matches) > 1:
+            raise table.fault(row, f"{len(matches)} files are named {name!r}: give its path from {folder}")
+        return matches[0]
+
+    names = {
+        "path": ("file", "filename", "name", "candidate", "pfd"),
+        "label": LABEL_HEADINGS,
+        "source": _SOURCE_HEADINGS,
+    }
+    with suppress(SifterError):
+        if not any(map(is_candidate, table.rows[0].cells)):
+            table = table.under_header(names, [["path"], ["label"]])
+    first = next(index for index, row in enumerate(table.rows) if any(map(is_candidate, row.cells)))
+    for row in table.rows if table.columns else table.rows[first:]:
+        if table.columns:
+            name, text = table.text(row, "path"), table.text(row, "label")
+        else:
+            *words, text = filter(None, row.cells)
+            if not (words and is_candidate(name := " ".join(words))):
+                raise table.fault(row, "expected a candidate's name and a label, or a header with `path` and `label`")
+        if (is_pulsar := _label(table, row, text)) is not None:
+            yield Item(locate(row, name), is_pulsar, table.text(row, "source"))
+
+
+def _from_features(path: Path) -> Iterator[Item]:
+    features, labels, faults = read_features(path)
+    if labels is None:
+        raise SifterError(f"{printable(str(path))} has no label column")
+    records = from_features(features)
+    for row, is_pulsar in enumerate(labels):
+        if is_pulsar is not None or row in faults:
+            yield Item(f"{path}#{row + 1}", bool(is_pulsar), content=records[row : row + 1], fault=faults.get(row, ""))
+
+
+def _from_class_folders(top: Path) -> Iterator[Item]:
+    """Each file's class is the name of the nearest folder above it that is one, such as `pulsars` or `RFI`."""
+    count_files([str(top)])
+    above = Path(os.path.abspath(top)).parent
+    for path in find_files([str(top)]):
+        folders = reversed(Path(path).parent.relative_to(above).parts)
+        if (name := next(filter(is_label, folders), None)) is None:
+            raise SifterError(
+                f"{printable(path)} has no label: it is in no class folder (such as pulsars or RFI), "
+                f"and {printable(str(top))} has no {_LISTS[0]}"
+            )
+        if (is_pulsar := parse_label(name)) is not None:
+            yield Item(path, is_pulsar)
+
+
+def _from_reviews(folder: Path) -> Iterator[Item]:
+    with connect(folder) as connection:
+        for identity, path, is_pulsar, source in training_labels(folder):
+            if (record := load_record(connection, identity)) is None:
+                yield Item(path, is_pulsar, fault="its planes were not kept, and its file has gone or changed")
+            else:
+                yield Item(path, is_pulsar, f"{folder}:{source}", record, identity)
+
+
+def _from_arrays(folder: Path, band: Band | None) -> Iterator[Item]:
+    """`planes.npz` has ID_time_phase and ID_freq_phase, aligned, lowest frequency first, for each ID of the index."""
+    names = dict.fromkeys(("id", "period_s", "dm", "mjd", "night", "pointing", "telescope"), ())
+    table = read_table(folder / _INDEX).under_header(
+        {**names, "label": LABEL_HEADINGS, "source": _SOURCE_HEADINGS}, [["id"], ["period_s"], ["dm"], ["label"]]
+    )
+    if not band and not any(_GHRSS_POINTING.fullmatch(table.text(row, "pointing")) for row in table.rows):
+        raise SifterError(f"arrays do not say which frequencies they cover: give --band LOW HIGH for {folder}")
+    low_mhz, high_mhz = band or _GHRSS_BAND
+    unknown = Header._make([math.nan] * len(Header._fields))
+    try:
+        with np.load(folder / _PLANES, allow_pickle=False) as arrays:
+            for row in table.rows:
+                if (is_pulsar := _label(table, row, table.text(row, "label"))) is None:
+                    continue
+                name, (period_s, dm, mjd) = (
+                    table.text(row, "id"),
+                    (table.number(row, c) for c in ("period_s", "dm", "mjd")),
+                )
+                time, freq = (arrays[f"{name}_{plane}_phase"].astype(np.float64) for plane in ("time", "freq"))
+                if not (period_s > 0 and dm == dm and time.ndim == freq.ndim == 2 and time.shape[1] == freq.shape[1]):
+                    raise table.fault(row, "it needs a period, a DM and two planes with the same number of bins")
+                header = unknown._replace(
+                    period_s=period_s,
+                    dm=dm,
+                    mjd=mjd,
+                    centre_mhz=(low_mhz + high_mhz) / 2,
+                    bandwidth_mhz=high_mhz - low_mhz,
+                )
+                band_mhz = np.linspace(low_mhz, high_mhz, len(freq) + 1)[1:]
+                observation = " ".join(filter(None, (table.text(row, "night"), table.text(row, "pointing"))))
+                fold = Fold(header, time, freq, band_mhz, math.nan, table.text(row, "telescope"), observation)
+                fault = "" if time.size and freq.size else "an empty plane"
+                yield Item(f"{folder}#{name}", is_pulsar, table.text(row, "source"), fold, fault=fault)
+    except (OSError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
+        raise SifterError(f"cannot read {folder / _PLANES}: {error}") from None
