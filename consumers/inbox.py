@@ -49,11 +49,14 @@ class Inbox(Generic[Content]):
         self._committed: dict[TopicPartition, int] = {}
         self._committed_at = self._heard_at = time.monotonic()
         self.positions = dict(starts or {})  # The offset after the last message taken.
+        partitions = [partition for topic in decoders for partition in deployment.topics[topic].partitions]
         if shared:
             self._consumer.subscribe(list(self._decoders))
+            # Until it has heard of the partitions, it would deal none out.
+            deployment.patiently(partial(self._consumer.end_offsets, partitions, TIMEOUT_MS))
         else:
-            self._consumer.assign([p for topic in decoders for p in deployment.topics[topic].partitions])
-            for partition in self._consumer.assignment():
+            self._consumer.assign(partitions)
+            for partition in partitions:
                 if partition not in self.positions:
                     asked = partial(self._consumer.committed, partition, timeout_ms=TIMEOUT_MS)
                     self.positions[partition] = deployment.patiently(asked) or 0

@@ -39,7 +39,8 @@ class Merger:
         self._connection, self._topics = ledger.connection, deployment.topics
         # For each partition of the candidates, the offset up to which scores have come.
         self._scored = offsets.load(self._connection, self._topics[CANDIDATES].id)
-        self._forgone: dict[int, int] = {}  # And up to which they are not waited for.
+        self._forgone_key = f"{self._topics[CANDIDATES].id} forgone"  # And up to which they are not waited for.
+        self._forgone = offsets.load(self._connection, self._forgone_key)
         self._saved = {
             partition: offsets.load(self._connection, topic.id).get(partition.partition, 0)
             for topic in (self._topics[SCORES], self._topics[VOTES])
@@ -162,6 +163,7 @@ class Merger:
         if reached != self._saved:
             self._saved = reached
             offsets.save(self._connection, self._topics[CANDIDATES].id, self._scored)
+            offsets.save(self._connection, self._forgone_key, self._forgone)
             for topic in (self._topics[SCORES], self._topics[VOTES]):
                 offsets.save(self._connection, topic.id, {p.partition: reached[p] for p in topic.partitions})
 

@@ -83,7 +83,8 @@ def decode_votes(message: bytes) -> Votes:
     windows = {window: np.empty(len(table), VOTE) for window in _WINDOWS}
     for column, (window, name) in _VOTE_FIELDS.items():
         windows[window][name] = rows.from_column(table[column], VOTE[name])
-    return Votes(offsets=rows.from_column(table["offset"], np.dtype("<i8")), points=points, **windows, **stamp)
+    offsets = rows.from_column(table["offset"], np.dtype("<i8"))
+    return Votes(offsets=offsets, points=points, first=windows["first"], second=windows["second"], **stamp)
 
 
 def encode_verdicts(model: str, stream: str, unit: int, judged: Judged, positions: list[int]) -> list[bytes]:
@@ -91,7 +92,7 @@ def encode_verdicts(model: str, stream: str, unit: int, judged: Judged, position
     messages = []
     for start in range(0, len(positions), 2 * PIECE_FILES):
         entries, records, _, _, outcomes = judged.take(chosen := positions[start : start + 2 * PIECE_FILES])
-        files = rows.file_columns(Piece(stream, unit, 0, 0, entries, (), [], False))
+        files = rows.file_columns(Piece(stream, unit, 0, 0, list(entries), (), [], False))
         columns = dict(zip(rows.FILE_SCHEMA.names, files, strict=True)) | {"index": pa.array(chosen, pa.int32())}
         columns |= {name: np.ascontiguousarray(outcomes[name]) for name in _OUTCOMES}
         columns |= {name: np.ascontiguousarray(records[name]) for name in SCALARS}

@@ -23,6 +23,7 @@ from sifter.errors import SifterError
 Result = TypeVar("Result")
 
 _DISPATCHER = 0
+_EXIT_PEER_LOST = 75  # MPI itself fails when a rank dies in mid-message. Unlike 1, this asks for a restart.
 _SHORTEST_SLEEP_S, _LONGEST_SLEEP_S = 2e-5, 0.05
 _LAUNCHED_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
 
@@ -66,10 +67,11 @@ def run_rank(load: Callable[[], Bundle], group_size: int, dispatch: Callable[[Bu
     except Exception as error:
         if world.size == 1:
             raise
-        report = f"sifter: error: {error}\n" if isinstance(error, SifterError) else traceback.format_exc()
+        is_no_bug = isinstance(error, SifterError | MPI.Exception)
+        report = f"sifter: error: {error}\n" if is_no_bug else traceback.format_exc()
         print(report, end="", file=sys.stderr, flush=True)
         time.sleep(0.2)  # mpiexec drops the output that it has not yet passed on.
-        world.Abort(1)
+        world.Abort(_EXIT_PEER_LOST if isinstance(error, MPI.Exception) else 1)
 
 
 def split(size: int, group_size: int) -> list[range]:

@@ -1,0 +1,309 @@
+"""The services through a real broker and real MPI."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import threading
+import time
+from contextlib import contextmanager
+from itertools import islice
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+from kafka import KafkaAdminClient
+from streaming.rig import PASSWORD, SESSION_S, assert_same_verdicts, count, free_ports, is_alive, until
+
+from sifter.bundle import load_bundle
+from sifter.consumers import dispatcher, merger, scorer, sender
+from sifter.consumers.deployment import CANDIDATES, DEAD_LETTERS, SCORES, VERDICTS, VOTES, join
+from sifter.consumers.jobs import Alone
+from sifter.consumers.messages import decode_scores, encode_scores
+from sifter.consumers.settings import Kafka
+from sifter.errors import SifterError
+from sifter.producers import rows
+from sifter.producers.inputs import Files, Tally
+from support import read_csv, sifter
+
+
+class Services:
+    """The services in this process, where a test decides which of them gets on."""
+
+    def __init__(self, broker, name, model, folder):
+        self.kafka, self.bundle = Kafka(broker.address, name, partitions=3), load_bundle(model)
+        self.folder, self.out = folder, folder / "out"
+
+    @contextmanager
+    def visit(self):
+        with join(self.kafka, "test", None, threading.Event()) as deployment:
+            yield deployment
+
+    def messages(self, topic):
+        with self.visit() as deployment:
+            return [message for p in deployment.topics[topic].partitions for message in deployment.read(p)]
+
+    def letters(self):
+        return [{name: text.decode() for name, text in m.headers} for m in self.messages(DEAD_LETTERS)]
+
+    def expire(self, topic, partition, offset=None):
+        with self.visit() as deployment, KafkaAdminClient(bootstrap_servers=self.kafka.servers) as admin:
+            partition = deployment.topics[topic].partitions[partition]
+            admin.delete_records({partition: offset or deployment.ends(topic)[partition]})
+
+    def committed(self, group):
+        with KafkaAdminClient(bootstrap_servers=self.kafka.servers) as admin:
+            (offsets,) = admin.list_group_offsets({f"{self.kafka.name}.{group}": None}).values()
+        return {partition: at.offset for partition, at in offsets.items()}
+
+    def produce(self, files, journal="journal", pieces=None):
+        source, path = Files(tuple(map(str, files))), self.folder / f"{journal}.sqlite"
+        rounds = sender.rounds(self.kafka, self.bundle, source, path, 1, Tally(), threading.Event())
+        given = sum(done.given for done in islice(rounds, pieces))
+        rounds.close()
+        return given
+
+    def score(self, total):
+        return self._run(lambda stop: scorer.rounds(self.kafka, self.bundle, stop), total)
+
+    def cluster(self, total):
+        return self._run(lambda stop: dispatcher.rounds(self.kafka, self.bundle, Alone(self.bundle), stop), total)
+
+    def merge(self, total, held=0):
+        return self._run(lambda stop: merger.rounds(self.kafka, self.bundle, self.out, stop), total, held)
+
+    def _run(self, service, total, held=0):
+        """Until it has given so many candidates and holds so many, and then to a round in which nothing comes."""
+        stop, seen = threading.Event(), []
+        rounds = service(stop)
+
+        def is_done():
+            seen.append(last := next(rounds))
+            return sum(done.given for done in seen) >= total and last.held >= held and not last.taken + last.given
+
+        until(is_done, f"{total} candidates", every_s=0)
+        stop.set()
+        seen += rounds
+        assert sum(done.given for done in seen) == total
+        return seen
+
+
+@pytest.fixture
+def services(broker, name, small_unit_model, tmp_path):
+    return Services(broker, name, small_unit_model, tmp_path)
+
+
+@pytest.mark.parametrize("ranks", [1, 3, 5])
+def test_any_number_of_ranks_gives_the_embedded_verdicts(ranks, real_data, night, deployment, start, tmp_path):
+    """On real folds, with the bad files among them, followed by a simulated night."""
+    expected = tmp_path.parent / "real-and-simulated"
+    paths = [real_data / "pfd", real_data / "phcx", night, *sorted((real_data / "not-folds").iterdir())]
+    model = deployment[4:6]
+    if not expected.exists():
+        sifter("run", *paths, "--out", expected, *model, status=3)
+    out, archive = tmp_path / "out", ["--archive", tmp_path / "archive"] * (ranks == 3)
+    output = start("run", *paths, "--out", out, *deployment, "--ranks", ranks, *archive).finish(status=3)
+    assert_same_verdicts(out, expected)
+    assert read_csv(out / "quarantine.csv") == read_csv(expected / "quarantine.csv")
+    assert (out / "sources.csv").read_text() == (expected / "sources.csv").read_text()
+
+    worked = {int(rank): int(rows) for rank, rows in re.findall(r"rank (\d) stopped after (\d+) rows", output)}
+    assert sorted(worked) == list(range(1, ranks))
+    for leader in range(1, ranks, 2):  # Each of a pair took half of the rows.
+        assert worked[leader] == pytest.approx(worked[leader + 1], rel=0.05)
+        assert worked[leader] > 0
+    if archive:
+        sifter("replay", archive[1], "--out", tmp_path / "replayed", *model, status=3)
+        assert_same_verdicts(tmp_path / "replayed", expected)
+
+
+def test_a_replay_through_kafka_with_tls_and_a_password(archived, sifted, broker, small_unit_model, start, tmp_path):
+    (config := tmp_path / "client.toml").write_text(
+        f'security_protocol = "SASL_SSL"\nssl_cafile = "{broker.certificate}"\n'
+        f'sasl_mechanism = "PLAIN"\nsasl_plain_username = "sifter"\nsasl_plain_password = "{PASSWORD}"\n'
+    )
+    options = ["--kafka", broker.secure_address, "--kafka-config", config, "--model", small_unit_model]
+    running = start("replay", archived, "--out", tmp_path / "out", *options, "--ranks", 4, "--group-size", 3)
+    running.says("merger started")
+    assert PASSWORD not in str(running.descendants()) + running.finish()
+    assert_same_verdicts(tmp_path / "out", sifted, paths=False)
+
+    wrong = os.environ | {"SIFTER_KAFKA_SASL_PLAIN_PASSWORD": "a-wrong-secret"}
+    refused = sifter("score", *options, "--wait", 0, status=1, env=wrong).stderr
+    assert "SASL" in refused.upper()
+    assert "a-wrong-secret" not in refused
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('sasl_plain_pasword = "hush"', "unknown setting 'sasl_plain_pasword'"),
+        ("sasl_plain_password = hush", "is not TOML at line 1"),
+        ('session_timeout_ms = "hush"', "must be of type int"),
+        ('security_protocol = "SASL_SSL"', "needs sasl_mechanism"),
+    ],
+)
+def test_bad_client_settings_are_named_without_their_values(text, message, tmp_path):
+    (tmp_path / "client.toml").write_text(text)
+    with pytest.raises(SifterError, match=message) as refusal:
+        Kafka("127.0.0.1:9092", client_file=tmp_path / "client.toml").client_settings()
+    assert "hush" not in str(refusal.value)
+
+
+def test_a_broker_that_is_down_at_the_start_is_named():
+    address = f"127.0.0.1:{free_ports(1)[0]}"
+    assert f"no Kafka broker answers at {address}" in sifter("score", "--kafka", address, "--wait", 0, status=1).stderr
+
+
+def test_the_services_one_by_one_with_two_producers(night, services, deployment, mpiexec, start, tmp_path):
+    files, out = sorted(night.glob("*.pfd")), tmp_path / "out"
+    running = [
+        start("score", *deployment),
+        start("cluster", *deployment, "--group-size", 1, launcher=[mpiexec, "-n", 3]),
+        start("merge", *deployment, "--out", out),
+    ]
+    producer = start("produce", *files[:130], *deployment)
+    assert services.produce(files[100:200]) == 100
+    assert services.produce(files[100:200]) == 0
+    producer.finish()
+    running[2].until(lambda: count(out, "candidates") == 200 and count(out, "streams WHERE size = 0") == 2, "verdicts")
+    for service in running:
+        service.process.send_signal(signal.SIGINT)
+    for service in running:
+        service.finish()
+
+    sifter("archive", tmp_path / "archive", *deployment[:4], "--drain")
+    sifter("replay", tmp_path / "archive", "--out", tmp_path / "replayed", *deployment[4:6])
+    assert_same_verdicts(tmp_path / "replayed", out)
+    published = pa.concat_tables(rows.deserialise(m.value) for m in services.messages(VERDICTS)).to_pandas()
+    stored = {row["id"]: float(row["score"]) for row in read_csv(out / "verdicts.csv")}
+    assert published.groupby("id")["score"].last().to_dict() == stored
+    assert len({message.partition for message in services.messages(CANDIDATES)}) == 3
+
+
+def test_messages_that_cannot_be_decoded_become_dead_letters(night, sifted, services):
+    services.produce([night], pieces=2)
+    table = rows.deserialise(services.messages(CANDIDATES)[0].value)
+    stamp = json.loads(table.schema.metadata[b"sifter"]) | {"version": 2}
+    newer = rows.serialise(table.replace_schema_metadata({"sifter": json.dumps(stamp)}))
+    with services.visit() as deployment:
+        for topic, message in [(CANDIDATES, b"noise"), (CANDIDATES, newer), (SCORES, b""), (VOTES, b"noise")]:
+            deployment.publish(topic, message)
+    services.produce([night])
+    services.score(420 + 16)  # The piece whose acknowledgement was not yet on disk comes twice.
+    services.cluster(420)
+    services.merge(420)
+    assert_same_verdicts(services.out, sifted)
+    reasons = [(letter["service"], letter["reason"].split(":")[0]) for letter in services.letters()]
+    assert sorted(reasons) == [
+        ("clusterer", "not an Arrow stream"),
+        ("clusterer", "unknown schema version 2"),
+        ("merger", "not an Arrow stream"),
+        ("merger", "not an Arrow stream"),
+        ("scorer", "not an Arrow stream"),
+        ("scorer", "unknown schema version 2"),
+    ]
+    assert newer in [message.value for message in services.messages(DEAD_LETTERS)]
+
+
+def test_the_dispatcher_commits_only_to_the_oldest_open_window(night, services):
+    services.produce([night], pieces=10)
+    pieces = {(m.partition, m.offset): rows.decode_piece(m.value) for m in services.messages(CANDIDATES)}
+    closed = max(piece.unit for piece in pieces.values() if piece.closes)
+    services.cluster(50 * closed)
+    committed = {partition.partition: offset for partition, offset in services.committed("clusterer").items()}
+    assert closed > 1
+    assert all((offset < committed[p]) == (piece.unit < closed) for (p, offset), piece in pieces.items())
+
+
+def test_the_merger_holds_a_bounded_number_of_scores_across_restarts(night, sifted, services, monkeypatch):
+    monkeypatch.setattr(merger, "MOST_PROVISIONAL_UNITS", 1)
+    monkeypatch.setattr("sifter.consumers.inbox._MOST_MESSAGES", 1)
+    monkeypatch.setattr(dispatcher, "_SPARE_UNITS", 0)
+    services.produce([night])
+    services.score(420)
+    assert 50 <= services.merge(0, held=50)[-1].held == count(services.out, "provisional") < 100
+    services.cluster(420)
+    assert max(done.held for done in services.merge(420)) < 150
+    assert_same_verdicts(services.out, sifted)
+    assert count(services.out, "provisional") == 0
+
+
+def test_a_full_disk_stops_the_merger_and_the_archiver_with_nothing_lost(
+    night, sifted, services, deployment, full_disk, tmp_path
+):
+    services.produce([night])
+    services.cluster(420)
+    services.merge(0)  # Votes without scores make no verdict.
+    services.score(420)
+    assert "disk" in sifter("merge", *deployment, "--out", services.out, status=1, **full_disk).stderr
+    stored = count(services.out, "candidates")
+    votes = [at for partition, at in services.committed("merger").items() if partition.topic.endswith(VOTES)]
+    assert 50 * sum(votes) <= stored < 420
+    services.merge(420 - stored)
+    assert_same_verdicts(services.out, sifted)
+
+    command = ["archive", tmp_path / "archive", *deployment[:4], "--drain"]
+    assert "cannot write" in sifter(*command, status=1, **full_disk).stderr
+    sifter(*command)
+    assert pd.read_parquet(tmp_path / "archive")["id"].count() == 420
+
+
+def test_branches_with_different_models_are_not_mixed(night, services, deployment, other_model, mpiexec, start):
+    services.produce(sorted(night.glob("*.pfd"))[:3])
+    refused = start("cluster", *deployment, "--model", other_model, launcher=[mpiexec, "-n", 2]).finish(status=1)
+    assert f"runs model {services.bundle.identity} and this clusterer has" in refused
+    services.score(3)
+    with services.visit() as visit:
+        visit.publish(SCORES, encode_scores(decode_scores(services.messages(SCORES)[0].value)._replace(model="odd")))
+    with pytest.raises(SifterError, match="a scorer ran model odd"):
+        services.merge(3)
+    assert count(services.out, "candidates") == 0
+
+
+def test_scores_that_expired_are_reported_and_made_again(night, sifted, services):
+    services.produce([night])
+    services.score(420)
+    services.expire(SCORES, 1)
+    services.merge(0, held=250)  # It must remember across a restart that those scores will not come.
+    services.cluster(420)
+    services.merge(420)
+    assert_same_verdicts(services.out, sifted)
+    assert ["expired before the merger read them" in letter["reason"] for letter in services.letters()] == [True]
+
+
+def test_candidates_that_expired_fail_the_run_and_the_next_run_sends_them_again(
+    night, services, deployment, name, start
+):
+    services.out.mkdir()
+    services.produce([night], journal=f"out/journal-{name}")
+    first = services.messages(CANDIDATES)[0].partition
+    services.expire(CANDIDATES, first, 1)
+    services.expire(CANDIDATES, first + 1)
+    left = sum(len(rows.decode_piece(message.value).candidates) for message in services.messages(CANDIDATES))
+    command = ["run", night, "--out", services.out, *deployment]
+    output = start(*command).finish(status=1)
+    assert "expired before the scorer read them" in output
+    assert "messages were lost from Kafka" in output
+    assert len(read_csv(services.out / "verdicts.csv")) == left < 420
+    assert f"Stored {420 - left} verdicts" in start(*command).finish()
+
+
+def test_a_lone_file_is_judged_after_a_long_silence_and_ctrl_c_leaves_nothing(night, deployment, start, tmp_path):
+    (folder := tmp_path / "incoming").mkdir()
+    out, files = tmp_path / "out", sorted(night.glob("*.pfd"))
+    short = os.environ | {"SIFTER_KAFKA_MAX_POLL_INTERVAL_MS": str(1000 * SESSION_S)}
+    running = start("run", folder, "--out", out, "--watch", "--idle", 2, *deployment, "--ranks", 2, env=short)
+    running.says(" started", times=4)
+    time.sleep(SESSION_S + 1)
+    shutil.copy(files[0], folder)
+    running.until(lambda: count(out, "candidates") == 1, "the verdict")
+    shutil.copy(files[1], folder)
+    running.until(lambda: count(out, "provisional") + count(out, "candidates") == 2, "the provisional score")
+    processes = running.descendants()
+    os.killpg(running.process.pid, signal.SIGINT)
+    assert "died" not in running.finish()
+    assert len(read_csv(out / "verdicts.csv")) == 2
+    assert len(processes) >= 6
+    until(lambda: not any(map(is_alive, processes)), "the last process to end")
