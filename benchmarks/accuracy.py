@@ -41,7 +41,7 @@ def load_sets(data, injections):
         with tempfile.NamedTemporaryFile("w") as file:
             file.writelines(f"{data / r['path']}\t{r['label']}\n" for r in rows if r["path"].startswith(prefix))
             file.flush()
-            return load_dataset([Path(file.name)], injections=injections._replace(count=20 * injections.count))
+            return load_dataset([Path(file.name)], injections=injections._replace(each=20 * injections.each))
 
     pfd = listed("pfd")
     has_band = pfd.records["dm_curve"].any(axis=1)

@@ -39,7 +39,7 @@ ABOUT = np.dtype(
 
 
 class Injections(NamedTuple):
-    count: int = 0  # Into each non-pulsar that can take one.
+    each: int = 0  # So many into each non-pulsar that can take one.
     seed: int = 0
     snr: Callable[[Generator], float] = draw_snr
 
@@ -130,7 +130,7 @@ def _load(reader: Reader, injections: Injections, item: Item) -> _Loaded:
         identity, fold = reader.read(item.name)
     records = [reduce(fold)]
     rng = np.random.default_rng([injections.seed, _shorten(identity)])
-    snrs = [injections.snr(rng) for _ in range(injections.count if not item.is_pulsar and can_inject(fold) else 0)]
+    snrs = [injections.snr(rng) for _ in range(injections.each if not item.is_pulsar and can_inject(fold) else 0)]
     records += [reduce(inject(rng, fold, snr)) for snr in snrs]
     return _Loaded(_shorten(identity), np.concatenate(records), fold.telescope, fold.observation, snrs)
 

@@ -23,7 +23,7 @@ from sifter.formats.labels import LABEL_HEADINGS, is_label, parse_label
 from sifter.formats.names import is_candidate, printable
 from sifter.producers.folder import check_paths, count_files, find_files
 from sifter.reduction.record import from_features
-from sifter.store.candidates import load_record
+from sifter.review.records import load_record
 from sifter.store.database import DATABASE, connect
 from sifter.store.labels import training_labels
 

@@ -6,14 +6,15 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from sifter.arrays import Bools, Floats, Ints
+from sifter.arrays import Ints
+from sifter.formats.fold import DISPERSION_S
 from sifter.models.datasets import Dataset
 
 # Unnamed pulsars are taken for one if their DMs agree and their periods are in a simple ratio. Joining two
 # different ones costs little, so the tolerances are wide.
 _RATIOS = np.unique([a / b for a in range(1, 9) for b in range(1, 21)])
-_PERIOD_TOLERANCE = 3e-4
-_DM_TOLERANCE = (2.0, 0.05)  # Absolute and relative.
+_PERIOD_TOLERANCE = 1.5e-4  # For the Earth's motion and an orbit.
+_DM_TOLERANCE = 0.025
 _SAME_START_DAYS = 5 / 86400
 
 
@@ -37,20 +38,22 @@ def find_groups(dataset: Dataset) -> Ints:
 
 
 def _alike_pulsars(dataset: Dataset) -> Iterator[tuple[Ints, Ints]]:
-    period_s, dm = dataset.records["period_s"], dataset.records["dm"]
-    rows = np.flatnonzero(dataset.about["is_pulsar"] & ~dataset.is_injected & np.isfinite(period_s + dm))
-    rows = rows[np.argsort(dm[rows])]
-    ends = np.searchsorted(dm[rows], _DM_TOLERANCE[0] + dm[rows] * (1 + _DM_TOLERANCE[1]), side="right")
-    for place, (row, end) in enumerate(zip(rows, ends, strict=True)):
-        others = rows[place + 1 : end]
-        ratios = period_s[others] / period_s[row]
-        alike = others[_is_simple(ratios) | _is_simple(1 / ratios)]
+    records = dataset.records
+    rows = np.flatnonzero(dataset.about["is_pulsar"] & ~dataset.is_injected & np.isfinite(records["dm"]))
+    period_s, dm, duty, duration_s, centre_mhz, bandwidth_mhz = (
+        records[name][rows] for name in ("period_s", "dm", "duty_cycle", "duration_s", "centre_mhz", "bandwidth_mhz")
+    )
+    # Each is uncertain by what moves its pulse one width, over the observation or across the band.
+    period_error = _PERIOD_TOLERANCE + np.nan_to_num(duty * period_s / np.maximum(duration_s, period_s))
+    dm_error = (
+        _DM_TOLERANCE * dm + 1 + np.nan_to_num(duty * period_s * centre_mhz**3 / (2 * DISPERSION_S * bandwidth_mhz))
+    )
+    for one, row in enumerate(rows):
+        near = np.flatnonzero(np.abs(dm - dm[one]) <= dm_error + dm_error[one])
+        ratios, error = period_s[near] / period_s[one], period_error[near] + period_error[one]
+        low, high = (np.searchsorted(_RATIOS, ratios * (1 + side * error)) for side in (-1, 1))
+        alike = rows[near[high > low]]
         yield np.full(len(alike), row), alike
-
-
-def _is_simple(ratios: Floats) -> Bools:
-    low, high = (np.searchsorted(_RATIOS, ratios * (1 + side * _PERIOD_TOLERANCE)) for side in (-1, 1))
-    return high > low
 
 
 def deal_folds(dataset: Dataset, count: int, seed: int) -> Ints:

@@ -65,4 +65,4 @@ def _noise_power(time_phase: Floats) -> Floats:
     spectra = np.fft.rfft(time_phase)[:, 1:]
     scatter = len(spectra) * spectra.var(axis=0, ddof=1)
     power: Floats = np.maximum(scatter, np.abs(spectra.sum(axis=0)) ** 2 / 4)
-    return power + 1e-9 * power.mean()
+    return power + 1e-9 * float(power.mean())
