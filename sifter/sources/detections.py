@@ -120,4 +120,10 @@ def count_pulses(profiles: Floats) -> tuple[Ints, Ints]:
     counts = np.arange(2, MOST_PULSES + 1)
     shares = np.column_stack([power[:, n - 1 :: n].sum(axis=1) for n in counts])
     repeats = (shares - 1 / counts) / (1 - 1 / counts)
-    return 2 + (repeats > 0.15) @ (1 << counts), np.where(repeats > 0.6, counts, 1).max(axis=1)
+    # An interpulse leaves power between the multiples too, and unlike noise it is in the lowest harmonics.
+    between = np.arange(1, power.shape[1] + 1) % counts[:, None] != 0
+    low, high = (
+        power[:, part] @ between[:, part].T / between[:, part].sum(axis=1) for part in (slice(8), slice(8, 24))
+    )
+    is_clear = (repeats > 0.6) & (low <= 3 * high + 1e-4)
+    return 2 + (repeats > 0.15) @ (1 << counts), np.where(is_clear, counts, 1).max(axis=1)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sifter.arrays import Floats, Ints, Records
+from sifter.arrays import Bools, Floats, Ints, Records
 from sifter.reduction.planes import SIZE
 from sifter.sources import sky
 from sifter.sources.coincidence import EARTH_DOPPLER, Fractions, compare_dms, nearest_fractions, pairs_within
@@ -16,6 +16,9 @@ from sifter.sources.coincidence import EARTH_DOPPLER, Fractions, compare_dms, ne
 _LIMIT = 0.01  # The chance of coincidence up to which two passed detections are one source.
 _BESIDE_LIMIT = 1e-3  # For a reject in its leader's own observation,
 _ELSEWHERE_LIMIT = 1e-5  # and for one elsewhere: there are so many more rejects to choose from.
+_ORPHAN_ODDS = 10.0
+_NOISE_SNR = 6.0  # What the search adds to a faint fold's S/N.
+_SATURATED_SNR = 30.0  # Above this a varying pulsar's S/N is understated.
 _BRIGHT_SNR = 12.0  # A fainter leader has no harmonics among the rejects.
 _HARMONIC_BEAMS = 2.0  # Farther apart than this only equal periods are compared.
 _REACH_DEG = 6.0  # How far from the beam a bright pulsar is seen.
@@ -47,6 +50,7 @@ def group(passed: Records) -> Links:
     reach = np.radians(_HARMONIC_BEAMS * passed["beam_deg"])
     neighbourhoods = (_Ranges(frequency_hz, width_hz), _Ranges(along, reach))
     dm, dm_error = passed["dm"].copy(), passed["dm_error"].copy()
+    observation = np.round(np.nan_to_num(passed["mjd"]), 6) + 1j * np.round(along, 6)
     for index in np.flatnonzero(np.isfinite(frequency_hz)).tolist():
         if links.leader[index] != index:
             continue
@@ -58,6 +62,9 @@ def group(passed: Records) -> Links:
         chance = fractions.chance * (1 + beams**2 * dm_chance)  # In one beam a DM is no evidence: think of a cluster.
         is_equal = fractions.numerator == fractions.denominator
         chance[is_equal & (beams < 1) & np.isfinite(chance)] = 0
+        # Where a harmonic is seen, the period itself is usually seen too.
+        with_parent = np.append(observation[near[is_equal & (chance < _LIMIT)]], observation[index])
+        chance[~is_equal & ~np.isin(observation[near], with_parent)] *= _ORPHAN_ODDS
         better = (chance < chances[near]) & (is_equal | (beams <= _HARMONIC_BEAMS))
         joining = near[better]
         chances[joining], links.leader[joining] = chance[better], index
@@ -106,20 +113,26 @@ def _compare(leader: Records, other: Records) -> tuple[Fractions, Floats, Floats
     slack += EARTH_DOPPLER * (leader["barycentric"] != other["barycentric"])
 
     ratios = leader["frequency_hz"] / other["frequency_hz"]
-    # The leader may itself be a harmonic, and the other its fundamental: one pulse, and a narrower one.
+    # Seen elsewhere, the leader may itself be a harmonic and the other its fundamental: one pulse, and a narrower one.
     whole = np.clip(np.rint(np.nan_to_num(ratios)), 1, 30).astype(np.int64)
-    is_narrower = other["duty_cycle"] - 1 / SIZE <= 1.5 * leader["duty_cycle"] / whole
+    is_narrower = (other["duty_cycle"] - 1 / SIZE <= 1.5 * leader["duty_cycle"] / whole) & (apart_s + beams > 0.01)
     may_repeat = other["may_repeat"] | (is_narrower << whole)
     fractions = nearest_fractions(ratios, leader["frequency_error"] + other["frequency_error"], slack, may_repeat)
-
-    # A harmonic's pulse lasts as long as its parent's, so it fills more of the shorter turn.
-    widened = (leader["duty_cycle"] - 1 / SIZE) * fractions.denominator / fractions.numerator
-    too_narrow = (fractions.denominator > 1) & (
-        other["duty_cycle"] < 0.3 * np.minimum(widened, 0.5 / fractions.numerator)
-    )
     dms_agree, dm_chance = compare_dms(leader["dm"], other["dm"], leader["dm_error"] + other["dm_error"])
-    fractions.chance[too_narrow | ~dms_agree | (is_known & (apart_deg > _REACH_DEG))] = np.inf
+    too_far = is_known & (apart_deg > _REACH_DEG)
+    fractions.chance[_is_unlike_a_harmonic(leader, other, fractions) | ~dms_agree | too_far] = np.inf
     return fractions, beams, dm_chance
+
+
+def _is_unlike_a_harmonic(leader: Records, other: Records, fractions: Fractions) -> Bools:
+    """A fold at 1/n of the period has a pulse n times as wide in phase, and about 1 / sqrt(n) of the S/N."""
+    pulses, harmonic = fractions[:2]
+    widened = (leader["duty_cycle"] - 1 / SIZE) * harmonic / pulses
+    too_narrow = other["duty_cycle"] < 0.3 * np.minimum(widened, 0.5 / pulses)
+    most = np.where(leader["snr"] < _SATURATED_SNR, 1.4, 3) * leader["snr"]
+    too_bright = (other["snr"] ** 2 - _NOISE_SNR**2) * harmonic > most**2
+    unlike: Bools = (harmonic > 1) & (too_narrow | too_bright)
+    return unlike
 
 
 class _Ranges:

@@ -18,7 +18,8 @@ POSSIBLE_CHANCE = 0.05
 _REJECT_CHANCE = 2e-4  # A reject is named on its own only if it is this sure,
 _REJECT_SNR = 8.0  # and brighter than most noise.
 _REJECT_HARMONICS = np.arange(1, 9)
-_REACH_BEAMS, _LEAST_REACH_DEG, _MOST_REACH_DEG = 12, 3.0, 6.0  # No match from farther off is firm.
+_REACH_BEAMS, _LEAST_REACH_DEG, _MOST_REACH_DEG = 12, 3.0, 6.0  # No match from farther off is firm,
+_HARMONIC_REACH_BEAMS = 2  # nor one from farther than this, if the period itself was not seen.
 _UNTIMED_ERROR = 1.5e-4  # Of a period that has no derivative: it is a discovery's, whatever digits it is given.
 _MOST_MATCHES = 3
 _BLOCK = 256
@@ -96,7 +97,9 @@ class KnownPulsars:
         beyond_deg = apart_deg - known["position_error_deg"]
         reach_deg = np.clip(_REACH_BEAMS * seen["beam_deg"], _LEAST_REACH_DEG, _MOST_REACH_DEG)
 
-        is_plain = (fractions.numerator == fractions.denominator) & (apart_deg <= seen["beam_deg"])
+        is_equal = fractions.numerator == fractions.denominator
+        reach_deg = np.where(is_equal, reach_deg, _HARMONIC_REACH_BEAMS * seen["beam_deg"])
+        is_plain = is_equal & (apart_deg <= seen["beam_deg"])
         firm_chance = np.where(beyond_deg > reach_deg, 0, np.where(is_plain, _PLAIN_FIRM_CHANCE, FIRM_CHANCE))
 
         found: dict[int, list[Match]] = defaultdict(list)

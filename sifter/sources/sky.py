@@ -80,6 +80,8 @@ def read_position(table: Table, row: Row) -> tuple[float, float, float]:
     if is_blank(ra) and is_blank(dec):
         return math.nan, math.nan, 0.0
     try:
+        if is_number(ra) != is_number(dec) and (is_number(ra) or not dec.lstrip("+-").isdecimal()):
+            raise ValueError(f"{ra[:40]!r}, {dec[:40]!r}: ra and dec must both be in degrees, or both like 12:34:56")
         if not is_number(ra):
             return parse_position(ra, dec)
         ra_deg, dec_deg = (table.number(row, column) for column in columns)

@@ -42,7 +42,12 @@ const titleOf = (label) => state.queue.classes.find(({ name }) => name === label
 const tagOf = (row) => labelOf(row) && element("span", { class: `tag label ${labelOf(row)}` }, titleOf(labelOf(row)));
 
 const list = new List(act(choose), tagOf);
-const scatter = new Scatter(byId("scatter"), act(choose), act((limits) => (filters.write(limits), refilter())));
+const scatter = new Scatter(byId("scatter"), act(choose), act(filterBy));
+
+function filterBy(limits) {
+  filters.write(limits);
+  return refilter();
+}
 
 async function loadQueue() {
   state.queue = await api.request("queue");
@@ -192,16 +197,18 @@ function bindKeys() {
     element("hr"),
     button(["A", "ArrowLeft"], "Previous", () => move(-1)),
     button(["D", "ArrowRight"], "Next", () => move(1)),
-    button(["W"], "Member before", () => moveMember(-1)),
-    button(["S"], "Next member", () => moveMember(1)),
+    button(["W"], "Member up", () => moveMember(-1)),
+    button(["S"], "Member down", () => moveMember(1)),
     button(["Z"], "Undo", undo),
   );
   addEventListener("keydown", (event) => {
     const key = event.key.toLowerCase();
     if (event.target.matches("input")) {
-      if (key === "escape" || key === "enter") (event.preventDefault(), event.target.blur());
+      if (key !== "escape" && key !== "enter") return;
+      event.preventDefault();
+      event.target.blur();
     } else if (event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z")) {
-      // The browser's.
+      return; // The browser's own.
     } else if (key === "/") {
       event.preventDefault();
       filters.form.elements.text.focus();
@@ -220,18 +227,33 @@ function bindControls() {
     if (target.matches("select")) target.blur();
     act(target.name === "scope" ? reload : refilter)();
   };
-  for (const button of byId("tabs").children) button.onclick = act(() => ((state.tab = button.dataset.tab), reload()));
-  byId("more").onclick = act(() => ((state.auditSize = state.rows.length + AUDIT_STEP), reload()));
-  byId("reviewer").onchange = act(() => (localStorage.setItem(`reviewer:${state.queue.reviewer}`, reviewer()), refilter()));
-  new ResizeObserver(act(draw)).observe(byId("sheet"));
+  const change = (changes) => act(() => Object.assign(state, changes()) && reload());
+  for (const button of byId("tabs").children) button.onclick = change(() => ({ tab: button.dataset.tab }));
+  byId("more").onclick = change(() => ({ auditSize: state.rows.length + AUDIT_STEP }));
+  byId("reviewer").onchange = act(() => {
+    localStorage.setItem(`reviewer:${state.queue.reviewer}`, reviewer());
+    return refilter();
+  });
+  new ResizeObserver(() => state.shown && draw()).observe(byId("sheet"));
   matchMedia("(prefers-color-scheme: dark)").onchange = act(refilter);
+}
+
+/** Take in a running night's new sources, without changing the plot under the reviewer's hand. */
+async function catchUp() {
+  await loadQueue();
+  if (!state.shown) return loadRows();
+  const shown = await api.candidate(state.shown.id);
+  if (state.tab === "queue") state.rows = state.queue.sources;
+  applyFilters();
+  await choose(rowOf(shown) ?? state.row, shown.id);
 }
 
 async function poll() {
   try {
     const { stamp, behind } = await api.request("state");
-    if (stamp !== state.queue.stamp) act(async () => (await loadQueue(), state.tab === "queue" || !state.shown ? loadRows(state.shown?.id) : draw()))();
-    else if (behind !== state.queue.behind) ((state.queue.behind = behind), drawCounts());
+    state.queue.behind = behind;
+    drawCounts();
+    if (stamp !== state.queue.stamp) act(catchUp)();
   } catch (error) {
     report(error);
   }

@@ -24,7 +24,7 @@ export class Axes {
   yAt = (pixel) => this.y[1] - ((pixel - this.top) / this.height) * (this.y[1] - this.y[0]);
 
   /** Ticks are [value, text] pairs; an axis without a title has none. */
-  frame({ xTitle, yTitle, xTicks = ticks(this.x, this.width / 60), yTicks = ticks(this.y, this.height / 45) }) {
+  frame({ xTitle, yTitle, xTicks = ticks(this.x, this.width / 55), yTicks = ticks(this.y, this.height / 45) }) {
     const { context, left, top, width, height } = this;
     const bottom = top + height;
     context.strokeStyle = context.fillStyle = colour("faint");
@@ -32,9 +32,13 @@ export class Axes {
     context.strokeRect(left, top, width, height);
     [context.textAlign, context.textBaseline] = ["center", "top"];
     if (xTitle) {
+      let taken = -Infinity;
       for (const [value, text] of xTicks) {
-        context.fillRect(this.across(value) - 0.5, bottom, 1, 3);
-        context.fillText(text, this.across(value), bottom + 5);
+        const [at, half] = [this.across(value), context.measureText(text).width / 2 + 2];
+        context.fillRect(at - 0.5, bottom, 1, 3);
+        if (at - half < taken) continue;
+        context.fillText(text, at, bottom + 5);
+        taken = at + half;
       }
       context.fillText(xTitle, left + width / 2, bottom + 19);
     }
@@ -56,7 +60,7 @@ export class Axes {
 
 /** About `count` round values in a range. */
 export function ticks([low, high], count) {
-  const rough = (high - low) / Math.max(count, 2);
+  const rough = (high - low) / Math.max(count, 3);
   if (!(rough > 0 && rough < Infinity)) return [];
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((multiple) => multiple * power >= rough * 0.8);

@@ -39,7 +39,12 @@ export function drawDetails(shown, others, hasCatalogue, onMember) {
     source && section("Catalogue", matches(source.matches, hasCatalogue)),
     others.length && section("Other reviewers", others.map(([name, title]) => paragraph(`${name}: ${title}`))),
     source && section(counted(source.members, "member"), members(shown, onMember)),
-    section("File", paragraph(shown.path, "faint"), paragraph(`${source ? `Source ${source.key}, id` : "Id"} ${shown.id}`, "faint")),
+    element(
+      "details",
+      { class: "faint" },
+      element("summary", {}, source ? `Source ${source.key}` : "File and id"),
+      [shown.path, `Id ${shown.id}`, `Model ${shown.model}`].map((text) => paragraph(text)),
+    ),
   ];
   byId("details").replaceChildren(...sections.filter(Boolean));
 }

@@ -13,9 +13,21 @@ function heat(shade) {
   return HEAT[below].map((level, channel) => level + (HEAT[below + 1][channel] - level) * (place - below));
 }
 
+/** [left, width] in pixels of each column of panels, with room for the axis before it. */
+function columns(width) {
+  const gutters = [50, 0, 62, 52];
+  const room = width - gutters.reduce((sum, gutter) => sum + gutter) - 14;
+  let edge = 0;
+  return [0.33, 0.08, 0.32, 0.27].map((share, index) => {
+    const column = [edge + gutters[index], Math.round(share * room)];
+    edge = column[0] + column[1];
+    return column;
+  });
+}
+
 export function drawFold(canvas, panels, missing) {
   const { context, width, height } = prepare(canvas);
-  const box = (left, top, wide, high) => [left * width, top * height, wide * width, high * height].map(Math.round);
+  const box = ([left, wide], top, high) => [left, top * height, wide, high * height].map(Math.round);
   const floor = 1 - 36 / height;
   const gap = 46 / height;
 
@@ -45,19 +57,20 @@ export function drawFold(canvas, panels, missing) {
     new Axes(context, place, panel.x, panel.y).frame(titles);
   }
 
-  curve(panels.profile, box(0.06, 0.015, 0.24, 0.225), {});
-  image(panels.time_phase, box(0.06, 0.24, 0.24, floor - 0.24), { xTitle: "Phase", yTitle: "Time (s)", xTicks: PHASES }, grey);
-  curve(panels.growth, box(0.3, 0.24, 0.06, floor - 0.24), { xTitle: "S/N" }, true);
-  const band = { xTitle: "Phase", yTitle: "Frequency (MHz)", xTicks: PHASES };
-  image(panels.freq_phase, box(0.445, 0.24, 0.24, floor - 0.41 - gap), band, grey);
-  curve(panels.dm_curve, box(0.445, floor - 0.17, 0.24, 0.17), { xTitle: "DM (pc/cm³)", yTitle: "S/N" });
+  const [time, growth, band, search] = columns(width);
+  const phase = { xTitle: "Phase", xTicks: PHASES };
   const [period, derivative] = ["Period offset (ms)", "P-dot offset (s/s)"];
   const high = (floor - 0.5 - 2 * gap) / 2;
-  curve(panels.derivative_curve, box(0.775, 0.24, 0.205, high), { xTitle: derivative, yTitle: "S/N" });
-  curve(panels.period_curve, box(0.775, 0.24 + high + gap, 0.205, high), { xTitle: period, yTitle: "S/N" });
-  image(panels.search, box(0.775, floor - 0.26, 0.205, 0.26), { xTitle: period, yTitle: "P-dot offset", yTicks: [] }, heat);
+  curve(panels.profile, box(time, 0.015, 0.225), {});
+  image(panels.time_phase, box(time, 0.24, floor - 0.24), { ...phase, yTitle: "Time (s)" }, grey);
+  curve(panels.growth, box(growth, 0.24, floor - 0.24), { xTitle: "S/N" }, true);
+  image(panels.freq_phase, box(band, 0.24, floor - 0.41 - gap), { ...phase, yTitle: "Frequency (MHz)" }, grey);
+  curve(panels.dm_curve, box(band, floor - 0.17, 0.17), { xTitle: "DM (pc/cm³)", yTitle: "S/N" });
+  curve(panels.derivative_curve, box(search, 0.24, high), { xTitle: derivative, yTitle: "S/N" });
+  curve(panels.period_curve, box(search, 0.24 + high + gap, high), { xTitle: period, yTitle: "S/N" });
+  image(panels.search, box(search, floor - 0.26, 0.26), { xTitle: period, yTitle: "P-dot offset", yTicks: [] }, heat);
 
   [context.textAlign, context.fillStyle, context.font] = ["center", colour("faint"), "13px system-ui, sans-serif"];
   context.fillText(missing, width / 2, height / 2);
-  if (panels.time_phase && !panels.freq_phase) context.fillText("No sub-bands", 0.565 * width, height / 2);
+  if (panels.time_phase && !panels.freq_phase) context.fillText("No sub-bands", band[0] + band[1] / 2, height / 2);
 }

@@ -1,0 +1,69 @@
+import math
+
+import pytest
+
+from sifter.errors import SifterError
+from sifter.formats.delimited import read_table
+
+CLEAN = "name,period_s,dm\nJ0001+01,0.5,12.25\nJ0002+02,1.25,100\n"
+
+
+def read(tmp_path, text):
+    (path := tmp_path / "table.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+    table = read_table(path).under_header({"name": ("psr",), "period_s": (), "dm": ()}, [["name"], ["dm"]])
+    return [(table.text(row, "name"), table.number(row, "period_s"), table.number(row, "dm")) for row in table.rows]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " | "),
+        CLEAN.replace(",", "   "),
+        CLEAN.replace(",", ";").replace(".", ","),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        "Our discoveries, to date\n\n" + CLEAN + ",,\n\n",
+        '# It is 5" wide\n# ' + CLEAN,
+        CLEAN.replace("name,period_s,dm", " PSR , Period (s) , DM "),
+        'dm,notes,name,period_s\n12.25,"faint, and\nnulling",J0001+01,5e-1\n"100",,J0002+02,1.25',
+        CLEAN.replace("J0002", "name,period_s,dm\nJ0002"),
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
+    assert read(tmp_path, text) == [("J0001+01", 0.5, 12.25), ("J0002+02", 1.25, 100)]
+
+
+def test_a_blank_is_unknown_and_not_zero(tmp_path):
+    assert all(math.isnan(dm) for _, _, dm in read(tmp_path, "name,period_s,dm\na,1,\nb,1,N/A\nc,1"))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (CLEAN.replace("100", "1oo"), "line 3: dm is '1oo', which is not a number"),
+        (CLEAN.replace("100", "1e999"), "line 3: dm is '1e999'"),
+        (CLEAN.replace("100", '"1,100"'), "line 3: .* may mean 1100 or 1.100"),
+        (CLEAN.replace("12.25", "12,25"), "line 2: 4 cells under a header of 3"),
+        (CLEAN.replace("J0001", '"J0001'), "line 2: a quotation mark"),
+        (CLEAN.replace("period_s", "psr"), "line 1: two columns give name"),
+        (CLEAN.replace("dm", "size"), "names these columns: dm$"),
+        ("", "needs a header row"),
+        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (CLEAN.encode("utf-16-le"), "not UTF-8"),
+    ],
+)
+def test_what_cannot_be_read_in_one_way_is_refused_with_its_cause(tmp_path, text, cause):
+    with pytest.raises(SifterError, match=cause):
+        read(tmp_path, text)
+
+
+def test_a_file_past_the_limit_and_a_folder_are_refused_unread(tmp_path):
+    with (tmp_path / "huge.csv").open("wb") as file:
+        file.truncate(65 << 20)
+    with pytest.raises(SifterError, match="over the limit of 64 MiB"):
+        read_table(tmp_path / "huge.csv")
+    with pytest.raises(SifterError, match="not a regular file"):
+        read_table(tmp_path)

@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+
+from sifter.sources.birdies import Birdie
+from sources.handmade import pulsar, queue, seen
+
+
+def scattered(count, period_s=None, verdict="reject", seed=0, **fixed):
+    """Along a drift scan, at any DM."""
+    rng = np.random.default_rng(seed)
+
+    def draw():
+        turn = rng.random() / 3
+        values = {"dm": 10 ** rng.uniform(0, 3), "ra_deg": 360 * turn, "mjd": 60000 + turn, "snr": 7, "duration_s": 25}
+        frequency_hz = 1 / period_s + rng.normal(0, 0.002) if period_s else 10 ** rng.uniform(-0.5, 3)
+        return seen(1 / frequency_hz, verdict, **values | fixed)
+
+    return [draw() for _ in range(count)]
+
+
+@pytest.fixture(scope="module")
+def background():
+    return scattered(5000, seed=1)
+
+
+def test_random_periods_teach_nothing(background):
+    assert queue(background).learnt == []
+
+
+@pytest.mark.parametrize("setting", [{}, {"dm": 0.2}, {"ra_deg": 188.736621, "dec_deg": -12.582441}])
+def test_a_period_all_over_the_sky_is_learnt_and_ranked_down_with_the_reason(background, setting):
+    rows = [
+        seen(0.02, duration_s=25, score=0.99),
+        seen(0.0333, score=0.6),
+        *scattered(40, 0.02, **setting),
+        *background,
+    ]
+    (first, last), (learnt,) = queue(rows)
+    assert abs(learnt.frequency_hz - 50) < learnt.width_hz / 2 < 0.05
+    assert (first.status, last.status, last.members[0].number) == ("new", "interference", 0)
+    assert "places on the sky" in last.reason
+
+
+@pytest.mark.parametrize("verdict", ["accept", "reject"])
+@pytest.mark.parametrize("setting", [{"dm": 80}, {"ra_deg": 100}], ids=["in every sidelobe", "in every DM trial"])
+def test_a_bright_pulsar_is_not_learnt_however_often_it_is_seen(background, setting, verdict):
+    rows = [seen(0.089, dm=80, snr=300, duration_s=25), *scattered(200, 0.089, verdict, **setting), *background]
+    sources, learnt = queue(rows)
+    assert learnt == []
+    assert {source.status for source in sources} == {"new"}
+
+
+@pytest.mark.parametrize(("others", "expected"), [("reject", "new"), ("accept", "interference")])
+def test_a_dispersed_pulsar_at_a_birdie_keeps_its_place_if_it_is_unlike_the_rest(background, others, expected):
+    rows = [seen(0.02, duration_s=25, score=1.0, dispersed=True), *scattered(40, 0.02, others), *background]
+    (source,) = (source for source in queue(rows).sources if source.members[0].number == 0)
+    assert source.status == expected
+    assert "recurs" in source.reason
+
+
+@pytest.mark.parametrize(
+    ("birdie", "expected"),
+    [
+        (Birdie(500.0, 0.01, False, False, 2, 7), "interference"),
+        (Birdie(500.04, 0.01, False, False, 2, 7), "new"),  # Its barycentric frequency.
+        (Birdie(500.04, 0.01, False, True, 2, 7), "interference"),
+        (Birdie(500.01, 10, True, False, 2, 7), "interference"),
+        (Birdie(500.1, 10, True, False, 2, 7), "new"),
+    ],
+)
+def test_listed_birdies_are_matched_in_their_own_frame_and_units(birdie, expected):
+    (source,) = queue([seen(1 / 500.04, period_topo_s=1 / 500)], birdies={"/site/L.birds": [birdie]}).sources
+    assert source.status == expected
+    assert source.reason.endswith("(L.birds, line 7, harmonic 2)") == (expected == "interference")
+
+
+def test_a_known_pulsar_at_a_birdie_keeps_its_name():
+    (source,) = queue([seen(0.02)], [pulsar("J1", 0.02)], {"mains": [Birdie(50, 1, False, False, 1, 1)]}).sources
+    assert source.status == "known"
