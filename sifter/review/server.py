@@ -37,6 +37,7 @@ class _Undo(BaseModel):
 class _NewLabel(_Undo):
     candidate: str
     label: str
+    best: str | None = None  # The best member of its source, as the reviewer saw it.
 
 
 def create_app(folder: Path, reviewer: str, access: Access) -> FastAPI:
@@ -105,7 +106,7 @@ def create_app(folder: Path, reviewer: str, access: Access) -> FastAPI:
     def add_label(new: _NewLabel) -> Response:
         with connect(folder) as connection:
             found = find(connection, new.candidate)
-        labels.add_label(folder, new.reviewer, found.id, found.path, new.label)
+        labels.add_label(folder, new.reviewer, found.id, found.path, new.label, new.best)
         return JSONResponse({"candidate": found.id})
 
     @app.post("/api/undo")

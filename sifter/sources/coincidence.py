@@ -29,7 +29,7 @@ def nearest_fractions(ratios: Floats, tolerance: Floats, slack: Floats, may_repe
     `tolerance` is the measurements' and `slack` what else may have moved the period, both as shares of it.
     A numerator is tried if its bit is set in `may_repeat`.
     """
-    denominators = np.maximum(np.rint(_NUMERATORS / ratios[:, None]), 1)
+    denominators = np.fmin(np.fmax(np.rint(_NUMERATORS / ratios[:, None]), 1), HIGHEST_HARMONIC + 1)
     offsets = ratios[:, None] * denominators / _NUMERATORS - 1
     fits = (abs(offsets) <= (tolerance + slack)[:, None]) & (denominators <= HIGHEST_HARMONIC)
     fits &= (may_repeat[:, None] >> _NUMERATORS) & 1 == 1

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Iterator
-from typing import Any
+from itertools import islice
 
 import numpy as np
 
@@ -21,9 +21,9 @@ _GAIN = EVIDENCE.index("gain_over_dm_0")
 
 def read_passed(connection: sqlite3.Connection, pointings: PointingIndex | None) -> Records:
     batches = [np.zeros(0, DETECTION)]
-    extra = ("verdict", "(SELECT arrays FROM details WHERE details.number = candidates.number)")
-    for found, (verdicts, arrays) in _read(connection, "!=", extra, pointings):
-        found["passed"], found["accepted"] = True, np.array(verdicts) == ACCEPT
+    extra = {"verdict": "verdict", "arrays": "(SELECT arrays FROM details WHERE details.number = candidates.number)"}
+    for found, stored in _read(connection, "!=", extra, pointings):
+        found["passed"], found["accepted"], arrays = True, stored["verdict"] == ACCEPT, stored["arrays"]
         rows = [row for row, blob in enumerate(arrays) if blob and len(blob) == DETAILS.itemsize]
         details = np.frombuffer(b"".join(arrays[row] for row in rows), DETAILS)
         found["may_repeat"][rows], found["pulses"][rows] = count_pulses(details["profile"])
@@ -33,24 +33,24 @@ def read_passed(connection: sqlite3.Connection, pointings: PointingIndex | None)
 
 
 def read_rejects(connection: sqlite3.Connection, pointings: PointingIndex | None) -> Iterator[Records]:
-    return (found for found, _ in _read(connection, "=", (), pointings))
+    return (found for found, _ in _read(connection, "=", {}, pointings))
 
 
 def _read(
-    connection: sqlite3.Connection, comparison: str, extra: tuple[str, ...], pointings: PointingIndex | None
-) -> Iterator[tuple[Records, list[tuple[Any, ...]]]]:
-    """Batches of detections, each with the `extra` columns."""
-    names = ("id", *extra, *(("path", "observation", "beam") if pointings else ()))
-    query = f"SELECT {', '.join((*MEASURED, *names))} FROM candidates WHERE verdict {comparison} ?"
+    connection: sqlite3.Connection, comparison: str, extra: dict[str, str], pointings: PointingIndex | None
+) -> Iterator[tuple[Records, Records]]:
+    """Batches of detections, each with its rows. `extra` gives more columns, by name."""
+    extra = extra | {name: name for name in (("path", "observation", "beam") if pointings else ())}
+    columns = np.dtype(
+        [*((name, "f8") for name in MEASURED), ("id", DETECTION["id"]), *((name, "O") for name in extra)]
+    )
+    query = f"SELECT {', '.join((*MEASURED, 'id', *extra.values()))} FROM candidates WHERE verdict {comparison} ?"
     cursor = connection.execute(query, (REJECT,))
-    while rows := cursor.fetchmany(_BATCH):
-        columns = list(zip(*rows, strict=True))
-        measured = dict(zip(MEASURED, np.array(columns[: len(MEASURED)], np.float64), strict=True))
-        ids, *others = columns[len(MEASURED) :]
+    while len(rows := np.fromiter(islice(cursor, _BATCH), columns)):  # NULL becomes NaN.
         positions = None
         if pointings:
-            files = zip(*others[len(extra) :], strict=True)
+            files = zip(rows["path"], rows["observation"], rows["beam"], strict=True)
             positions = np.array([pointings.find(os.fsdecode(p), o, b) or (np.nan, np.nan) for p, o, b in files])
-        found = describe(measured, positions)
-        found["id"] = ids
-        yield found, others[: len(extra)]
+        found = describe({name: rows[name].copy() for name in MEASURED}, positions)
+        found["id"] = rows["id"]
+        yield found, rows

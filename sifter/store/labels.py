@@ -45,6 +45,7 @@ _MIGRATIONS = (
         candidate TEXT NOT NULL,
         path BLOB NOT NULL,
         label TEXT NOT NULL,
+        best TEXT,  -- The best member of the candidate's source at the time.
         utc TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ')),
         undone INTEGER NOT NULL DEFAULT 0
     );
@@ -57,7 +58,7 @@ class Label(NamedTuple):
 
     id: str  # The candidate that the reviewer saw.
     path: str
-    source_id: str  # The candidate's own id if it is in no source.
+    source_id: str  # The candidate's own id if the label is of no source.
     reviewer: str
     label: str
     utc: str
@@ -88,12 +89,12 @@ def check_reviewer(reviewer: str) -> str:
     return reviewer
 
 
-def add_label(folder: Path, reviewer: str, identity: str, path: str, label: str) -> None:
+def add_label(folder: Path, reviewer: str, identity: str, path: str, label: str, best: str | None = None) -> None:
     if label not in _IS_PULSAR:
         raise SifterError(f"{label[:40]!r} is not a label: choose from {', '.join(_IS_PULSAR)}")
-    row = check_reviewer(reviewer), identity, os.fsencode(path), label
+    row = check_reviewer(reviewer), identity, os.fsencode(path), label, best
     with _writing(folder) as labels:
-        labels.execute("INSERT INTO labels (reviewer, candidate, path, label) VALUES (?, ?, ?, ?)", row)
+        labels.execute("INSERT INTO labels (reviewer, candidate, path, label, best) VALUES (?, ?, ?, ?, ?)", row)
 
 
 def undo_label(folder: Path, reviewer: str) -> str | None:
@@ -106,25 +107,30 @@ def undo_label(folder: Path, reviewer: str) -> str | None:
 
 
 def standing_labels(connection: sqlite3.Connection, folder: Path, grouping: Grouping) -> list[Label]:
-    """Oldest first. A reviewer's label on any member is the source's, and overrules their other labels on it."""
+    """Oldest first. A reviewer's label on any member is the source's, and overrules their other labels on it.
+
+    But a source that was dismissed comes back unlabelled when a better member arrives: the faint detection that
+    looked like noise may have been a pulsar's. The label then stays with that detection alone.
+    """
     if not has_labels(folder):
         return []
     with open_database(folder / LABELS, _MIGRATIONS) as labels:
-        query = "SELECT candidate, path, reviewer, label, utc FROM labels WHERE NOT undone ORDER BY number DESC"
+        query = "SELECT candidate, path, reviewer, label, best, utc FROM labels WHERE NOT undone ORDER BY number DESC"
         rows = labels.execute(query).fetchall()
     members = grouping.by_member()
     last: dict[tuple[str, str], str] = {}
     standing: dict[tuple[str, str], Label] = {}
-    for identity, path, reviewer, label, utc in rows:
+    for identity, path, reviewer, label, best, utc in rows:
         stored = connection.execute("SELECT number, path FROM candidates WHERE id = ?", (identity,)).fetchone()
         number, path = stored or (None, path)
-        source_id = members[number][0].id if number in members else identity
-        if last.setdefault((source_id, reviewer), label) == label != UNLABELLED:
-            standing.setdefault(
-                (identity, reviewer), Label(identity, os.fsdecode(path), source_id, reviewer, label, utc)
-            )
-        else:
-            last[source_id, reviewer] = UNLABELLED  # Nothing older comes back to life.
+        listed, _ = members.get(number, (None, None))
+        key = listed.id if listed else identity
+        if not last.setdefault((key, reviewer), label) == label != UNLABELLED:
+            last[key, reviewer] = UNLABELLED  # Nothing older comes back to life.
+            continue
+        if listed and not _IS_PULSAR[label] and listed.best.id not in (identity, best):
+            key = identity
+        standing.setdefault((identity, reviewer), Label(identity, os.fsdecode(path), key, reviewer, label, utc))
     return list(standing.values())[::-1]
 
 

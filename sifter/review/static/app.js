@@ -114,16 +114,24 @@ function draw() {
     button.setAttribute("aria-pressed", Boolean(shown) && labelOf(shown) === button.dataset.label);
   }
   if (shown) {
-    const others = labelsOf(shown).filter(([name]) => name !== reviewer());
-    const onMember = act((id) => choose(row, id));
     drawHeader(shown, tagOf(shown));
-    drawDetails(shown, others.map(([name, label]) => [name, titleOf(label)]), queue.has_catalogue, onMember);
+    drawDetails(shown, otherLabels(shown), queue.has_catalogue, act((id) => choose(row, id)));
     drawFold(byId("fold"), shown.panels, shown.missing);
   } else {
     byId("empty").textContent = whyEmpty();
     byId("details").replaceChildren();
   }
   document.body.dataset.shown = shown?.id ?? "";
+}
+
+/** In words: other reviewers' labels, and those that members had before a better one arrived. */
+function otherLabels(shown) {
+  const others = labelsOf(shown).filter(([name]) => name !== reviewer());
+  const earlier = (shown.source?.rows ?? []).flatMap(({ id }) => labelsOf({ key: id }));
+  return [
+    ...others.map(([name, label]) => `${name}: ${titleOf(label)}`),
+    ...earlier.map(([name, label]) => `${name}: ${titleOf(label)}, before a better detection arrived`),
+  ];
 }
 
 function whyEmpty() {
@@ -161,7 +169,9 @@ function moveMember(step) {
 async function giveLabel({ name, title, is_pulsar }) {
   const { shown, row, listed, queue } = state;
   if (!shown) return;
-  await api.request("labels", { reviewer: reviewer(), candidate: shown.id, label: name }).catch((error) => {
+  const label = { reviewer: reviewer(), candidate: shown.id, label: name, best: shown.source?.id };
+  await api.request("labels", label).catch((error) => {
+    byId("saved").textContent = `Not saved: ${shown.name}`;
     throw new Error(`Not saved. ${error.message}`);
   });
   const isReset = is_pulsar === null;
@@ -248,16 +258,19 @@ async function catchUp() {
   await choose(rowOf(shown) ?? state.row, shown.id);
 }
 
-async function poll() {
+async function poll(failedLast = false) {
+  let failed = false;
   try {
     const { stamp, behind } = await api.request("state");
+    if (failedLast) report(null);
     state.queue.behind = behind;
     drawCounts();
     if (stamp !== state.queue.stamp) act(catchUp)();
   } catch (error) {
+    failed = true;
     report(error);
   }
-  setTimeout(poll, POLL_MS);
+  setTimeout(poll, POLL_MS, failed);
 }
 
 act(async () => {

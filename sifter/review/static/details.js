@@ -21,7 +21,6 @@ export function drawHeader(shown, labelTag) {
   byId("facts").replaceChildren(...shown.facts.map(fact));
 }
 
-/** `others` are the other reviewers' [name, label title] pairs. */
 export function drawDetails(shown, others, hasCatalogue, onMember) {
   const { source } = shown;
   const finding = ({ name, text, in_favour }) =>
@@ -37,7 +36,7 @@ export function drawDetails(shown, others, hasCatalogue, onMember) {
     shown.findings.length && section("Evidence", element("ul", {}, shown.findings.map(finding))),
     source?.reason && section(source.status === "interference" ? "Ranked down" : "Near a birdie", paragraph(source.reason)),
     source && section("Catalogue", matches(source.matches, hasCatalogue)),
-    others.length && section("Other reviewers", others.map(([name, title]) => paragraph(`${name}: ${title}`))),
+    others.length && section("Other labels", others.map((text) => paragraph(text))),
     source && section(counted(source.members, "member"), members(shown, onMember)),
     element(
       "details",

@@ -1,0 +1,75 @@
+import shutil
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from fastapi.testclient import TestClient
+from review.hostile import HOSTILE_NAMES, HOSTILE_TEXT
+from sources.handmade import add_to_store
+
+from sifter.producers.simulator.night import DEFAULT_SHAPE, RECEIVER
+from sifter.producers.simulator.pulsars import draw_pulsar
+from sifter.producers.simulator.render import Pointing, to_fold
+from sifter.producers.simulator.scenes import nonpulsar_scene, pulsar_scene
+from sifter.producers.simulator.setups import Setup
+from sifter.reduction.record import reduce
+from sifter.review.access import Access
+from sifter.review.server import create_app
+from sifter.store.knowledge import remember
+
+# Name, verdict, period in seconds, DM, right ascension and S/N. The queue's order is this one, as far as "mains".
+NIGHT = [
+    ("first", "accept", 0.1, 300, 10, 60),
+    ("first_again", "accept", 0.1, 300, 10.02, 20),
+    ("second", "accept", 0.0052, 30, 40, 30),
+    ("third", "accept", 0.91, 150, 70, 25),
+    ("doubtful", "review", 0.33, 8, 100, 12),
+    ("mains", "accept", 0.02, 60, 130, 20),
+    ("known", "accept", 0.25, 90, 160, 40),
+    *((f"noise{n}", "reject", 0.037 * (n + 1), 500, 200 + 10 * n, None) for n in range(5)),
+]
+
+
+@pytest.fixture(scope="session")
+def records():
+    rng, made = np.random.default_rng(5), []
+    for _, _, period_s, dm, ra_deg, snr in NIGHT:
+        setup = Setup(RECEIVER, DEFAULT_SHAPE, period_s, dm)
+        scene = nonpulsar_scene(rng, setup, "noise")
+        if snr:
+            scene = pulsar_scene(rng, setup, draw_pulsar(np.random.default_rng(1), RECEIVER, False), Fraction(1), snr)
+        made.append(reduce(to_fold(scene, Pointing("Simulated", "", 60000 + ra_deg / 360, ra_deg, -20, 3))))
+        made[-1]["snr"] = snr or 5
+    return np.concatenate(made)
+
+
+@pytest.fixture(scope="session")
+def _made_folder(records, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("made")
+    add_to_store(folder, records, [row[1] for row in NIGHT], [f"/night/{row[0]}.pfd" for row in NIGHT])
+    (folder / "known.csv").write_text("name,period_s,dm,ra_deg,dec_deg\nJ1040-2000,0.250000,90,160,-20\n")
+    (folder / "site.birds").write_text("50 0.1\n")
+    remember(folder, [folder / "known.csv"], [folder / "site.birds"])
+    return folder
+
+
+@pytest.fixture
+def folder(_made_folder, tmp_path):
+    """A result folder of NIGHT, with its verdicts set by hand."""
+    return shutil.copytree(_made_folder, tmp_path / "results")
+
+
+@pytest.fixture
+def hostile_folder(records, tmp_path):
+    """Accepted candidates whose names, headers and catalogue try to be more than text. The last is a known pulsar."""
+    folder, rows = tmp_path / "hostile", records[[0, 2, 3, 4, 6]]
+    add_to_store(folder, rows, "accept", [f"/night/{name}" for name in HOSTILE_NAMES], observation=HOSTILE_TEXT)
+    quoted = HOSTILE_TEXT.replace('"', '""')
+    (folder / "known.csv").write_text(f'name,period_s,dm,ra_deg,dec_deg\n"{quoted}",0.250000,90,160,-20\n')
+    remember(folder, [folder / "known.csv"])
+    return folder
+
+
+@pytest.fixture
+def client(folder):
+    return TestClient(create_app(folder, "ada", Access.for_host("127.0.0.1")), base_url="http://127.0.0.1:8642")

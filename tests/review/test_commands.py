@@ -1,0 +1,119 @@
+"""`show`, `export` and `regroup`."""
+
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.image import imread
+from review.hostile import HOSTILE_NAMES, HOSTILE_TEXT
+from sources.handmade import add_to_store
+
+from sifter.review.exports import export
+from sifter.review.panels import draw_up
+from sifter.review.records import Recovered
+from sifter.sources.birdies import read_birdies
+from sifter.store import candidates
+from sifter.store.database import connect
+from sifter.store.labels import add_label
+from support import SYNTHETIC, read_csv, sifter, verdicts_by_name
+
+
+def stored(folder, name):
+    with connect(folder) as connection:
+        return candidates.find_path(connection, f"/night/{name}")
+
+
+def test_show_judges_and_draws_a_file_alone(tmp_path):
+    said = sifter("show", SYNTHETIC / "pulsar.pfd", cwd=tmp_path).stdout
+    assert all(words in said for words in ("the CNN scores it", "+ Dispersion: beats DM 0", "85.84 pc/cm³"))
+    darkness = 1 - imread(tmp_path / "pulsar.pfd.sifter.png")[300:700, 85:360, :3].mean(axis=(0, 2))
+    assert abs(darkness[:140].argmax() - 65) < 8  # The pulse runs up the time plot at phase 0.5.
+
+
+def test_show_takes_a_sources_id_and_says_why(folder, tmp_path):
+    said = sifter("show", folder, f"S{stored(folder, 'mains.pfd').id[:12]}", "--out", tmp_path / "a.png").stdout
+    assert "Accepted: " in said
+    assert "at the birdie of 50 Hz (site.birds, line 1)" in said
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["abcdef12"], "give its result folder"),
+        (["results", "abcdef12"], "holds no candidate"),
+        (["results/site.birds"], "not a PRESTO fold"),
+    ],
+)
+def test_show_names_the_cause_when_it_cannot(folder, arguments, cause):
+    assert cause in sifter("show", *arguments, status=1, cwd=folder.parent).stderr
+
+
+def test_a_pulse_that_drifts_late_peaks_at_a_longer_period(records):
+    record = records[[0]]
+    phase, time = np.meshgrid(np.arange(64) / 64, np.arange(64) / 64 - 0.5)
+    record["planes"][0, 0] = 80 + 100 * np.exp(-0.5 * ((phase - 0.5 - 0.1 * time) / 0.02) ** 2)
+    low, high, values = draw_up(Recovered(record, True)).period_curve
+    expected_ms = 1e3 * 0.1 * record["period_s"][0] ** 2 / record["duration_s"][0]
+    assert np.linspace(low, high, len(values))[values.argmax()] == pytest.approx(expected_ms, rel=0.2)
+
+
+def test_export_writes_every_format(folder):
+    for name, label in (("third.pfd", "T2_CAND"), ("noise1.pfd", "T1_CAND"), ("first.pfd", "RFI")):
+        add_label(folder, "ada", stored(folder, name).id, f"/night/{name}", label)
+    sifter("export", folder, "--top", 1)
+    out = folder / "export"
+    for name, count in (("verdicts", 12), ("sources", 6), ("labels", 3)):
+        text, binary = pd.read_csv(out / f"{name}.csv"), pd.read_parquet(out / f"{name}.parquet")
+        assert (len(text), list(text.columns), list(text["id"])) == (count, list(binary.columns), list(binary["id"]))
+    assert (out / "clfresult.txt").read_text().splitlines()[0] == "/night/first.pfd 0.990000"
+
+    targets = read_csv(out / "followup.csv")
+    assert [Path(row["path"]).stem for row in targets] == ["noise1", "third", "second"]
+    third = targets[1]
+    assert (third["position"], third["period_s"], third["period_frame"]) == (
+        "04:40:00.0 -20:00:00",
+        "0.91",
+        "barycentric",
+    )
+    assert third["prepfold"] == f"prepfold -p 0.91 -dm 150 -o {third['source_id']} beam.fits"
+    assert all(imread(out / row["plot"]).std() > 0.05 for row in targets)
+
+
+def test_learnt_birdies_are_exported_as_a_zaplist(folder, records, tmp_path):
+    hum = records[[7] * 30]
+    hum["period_topo_s"], hum["ra_deg"], hum["dm"] = 1 / 60, np.arange(30) * 5 + 1, np.geomspace(1, 900, 30)
+    add_to_store(folder, hum, "reject", [f"/night/hum{n}.pfd" for n in range(30)])
+    (path,) = export(folder, tmp_path, ["zaplist"], 0)
+    assert [birdie.frequency_hz for birdie in read_birdies(path)] == [pytest.approx(60)]
+
+
+def test_a_pointing_table_gives_the_true_position_and_a_name(folder, records, tmp_path):
+    lost = records[[6]]
+    lost["ra_deg"], lost["dec_deg"] = 20, 50
+    add_to_store(folder, lost, "accept", ["/night/scan7_DM90.pfd"])
+    assert "J1040-2000?" in sifter("regroup", folder).stdout
+    assert verdicts_by_name(folder)["scan7_DM90.pfd"]["known_pulsar"] == ""
+    (table := tmp_path / "pointings.csv").write_text("observation,ra,dec\nscan7,10:40:00,-20:00:00\n")
+    sifter("regroup", folder, "--pointings", table)
+    assert verdicts_by_name(folder)["scan7_DM90.pfd"]["known_pulsar"] == "J1040-2000"
+
+
+def test_with_no_catalogue_the_summary_says_so(records, tmp_path):
+    add_to_store(tmp_path, records[:1], "accept", ["/night/a.pfd"])
+    assert "No pulsar catalogue was found" in sifter("regroup", tmp_path, env={}).stdout
+
+
+def test_hostile_text_stays_text_in_tables_commands_plots_and_the_terminal(hostile_folder, tmp_path):
+    add_label(hostile_folder, "@SUM(A1)", stored(hostile_folder, HOSTILE_NAMES[4]).id, "/night/x", "T1_CAND")
+    written = list(export(hostile_folder, tmp_path / "out", ["csv", "parquet", "pics", "followup"], 9))
+    texts = [cell for path in written if path.suffix == ".csv" for row in read_csv(path) for cell in row.values()]
+    assert {f"'{HOSTILE_TEXT}", "'@SUM(A1)"} <= set(texts)
+    assert not [cell for cell in texts if cell.startswith(("=", "@", "+"))]
+    assert HOSTILE_TEXT in set(pd.read_parquet(tmp_path / "out/sources.parquet")["known_pulsar"])
+    assert len((tmp_path / "out/clfresult.txt").read_text().splitlines()) == len(HOSTILE_NAMES)
+    commands = [row["prepfold"] for row in read_csv(tmp_path / "out/followup.csv")]
+    assert [shlex.split(command)[-1] for command in commands] == [HOSTILE_TEXT] * len(HOSTILE_NAMES)
+    assert all(command.endswith(shlex.quote(HOSTILE_TEXT)) for command in commands)
+    assert "\x1b" not in sifter("regroup", hostile_folder).stdout
