@@ -74,14 +74,15 @@ def print_summary(folder: Path) -> None:
 
 def _print_sources(grouping: Grouping) -> None:
     counts = Counter(listed.source.status for listed in grouping.sources)
-    print(
-        f"{counts.total():,} source{'s' * (counts.total() != 1)}: {counts[NEW]:,} new, "
-        f"{counts[POSSIBLE]:,} possibly known, {counts[INTERFERENCE]:,} ranked down as interference, {counts[KNOWN]:,} known"
-    )
+    kinds = {NEW: "new", POSSIBLE: "possibly known", INTERFERENCE: "ranked down as interference", KNOWN: "known"}
+    tally = ", ".join(f"{counts[status]:,} {words}" for status, words in kinds.items())
+    print(f"{counts.total():,} source{'s' * (counts.total() != 1)}: {tally}")
     if grouping.catalogues:
         print(f"Known pulsars are from {', '.join(map(_name, grouping.catalogues))}.")
     else:
         print("No pulsar catalogue was found, so known pulsars are listed as new: give --catalog.")
+    if grouping.pointed is not None:
+        print(f"The pointing table gives the position of {grouping.pointed:,} of {grouping.candidates:,} candidates.")
     if grouping.learnt:
         print(f"Birdies learnt from these candidates: {len(grouping.learnt):,}.")
     if grouping.sources:

@@ -24,6 +24,7 @@ _SEPARATORS = ("\t", ";", "|", ",", " ")  # The earlier wins a tie: a comma may 
 _SAMPLED_LINES = 200
 _BLANKS = {"", "*", "-", "--", "?", "na", "n/a", "#n/a", "nan", "none", "null", "unknown"}
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
+_UNIT = re.compile(r"[\[(].*[\])]|m?s|sec|hz|deg\w*|[hd]+:?m+:?s+|j2000|mjd|.*pc.*cm.*|.*cm.*pc|[-:]*", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -76,7 +77,7 @@ class Table:
         return fault(self.path, row.line, problem)
 
     def under_header(self, names: Mapping[str, Sequence[str]], required: Sequence[Sequence[str]]) -> "Table":
-        """The rows below the header, with its columns found.
+        """The rows below the header and any row of units, with its columns found.
 
         `names` gives each column's other spellings, as `plain_name`s. The header is the first row that has one
         column from each group in `required`.
@@ -92,6 +93,8 @@ class Table:
             if twice := [name for name in columns if found.count(name) > 1]:
                 raise self.fault(header, f"two columns give {twice[0]}: remove or rename one")
             rows = [row for row in self.rows[index + 1 :] if row.cells != header.cells]
+            if rows and all(map(_UNIT.fullmatch, rows[0].cells)):
+                del rows[0]
             for row in rows:
                 if any(row.cells[len(header.cells) :]):
                     raise self.fault(row, f"{len(row.cells)} cells under a header of {len(header.cells)}")
@@ -164,7 +167,9 @@ def _agreement(lines: list[str], separator: str) -> float:
 def _split(path: Path, lines: list[str], separator: str) -> Iterator[Row]:
     tidy = (" ".join(line.split()) if separator == " " else line for line in lines)
     unquoted_comments = (line.replace('"', "") if line.lstrip().startswith("#") else line for line in tidy)
-    reader = csv.reader(unquoted_comments, delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(
+        (f"{line}\n" for line in unquoted_comments), delimiter=separator, skipinitialspace=True, strict=True
+    )
     start = 1
     try:
         for cells in reader:

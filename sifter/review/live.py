@@ -26,7 +26,7 @@ class LiveSources:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         with connect(folder) as connection:
-            self.view = self._look(saved_grouping(connection, folder) or Grouping("", [], [], []))
+            self.view = self._look(saved_grouping(connection, folder) or Grouping("", 0, [], [], []))
         self._lock = threading.Lock()
         self._work: Future[None] | None = None
         self._rested_at = 0.0

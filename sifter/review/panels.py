@@ -74,7 +74,8 @@ def draw_up(recovered: Recovered) -> Panels:
 
 def _shade(values: Floats, clipped: float = 0.02) -> Bytes:
     low, high = np.quantile(values, [clipped, 1 - clipped / 10])
-    return np.rint(255 * np.clip((values - low) / (high - low + 1e-30), 0, 1)).astype(np.uint8)
+    shades: Bytes = np.rint(255 * np.clip((values - low) / (high - low + 1e-30), 0, 1)).astype(np.uint8)
+    return shades
 
 
 def _growth(plane: Floats) -> Floats:

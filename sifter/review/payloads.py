@@ -1,5 +1,6 @@
 """What the page is sent, as JSON values."""
 
+import base64
 import os
 import sqlite3
 from fractions import Fraction
@@ -83,4 +84,7 @@ def _source(connection: sqlite3.Connection, listed: Listed, view: View) -> Json:
 def _panel(panel: Curve | Image | None) -> Json | None:
     if isinstance(panel, Curve):
         return {"x": (panel.low, panel.high), "values": np.nan_to_num(panel.values.astype(float)).round(3).tolist()}
-    return {"x": panel.x, "y": panel.y, "shades": panel.shades.tolist()} if panel else None
+    if panel is None:
+        return None
+    top_down = base64.b64encode(panel.shades[::-1].tobytes()).decode()
+    return {"x": panel.x, "y": panel.y, "columns": panel.shades.shape[1], "shades": top_down}

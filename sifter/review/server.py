@@ -59,13 +59,11 @@ def create_app(folder: Path, reviewer: str, access: Access) -> FastAPI:
     @app.get("/api/queue")
     def queue() -> Response:
         is_behind, grouping = live.refresh(_PATIENCE_S), live.view.grouping
-        with connect(folder) as connection:
-            count = candidates.count(connection)
         content = {
             "folder": plain(folder.resolve().name),
             "stamp": grouping.stamp,
             "behind": is_behind,
-            "candidates": count,
+            "candidates": grouping.candidates,
             "has_catalogue": bool(grouping.catalogues),
             "reviewer": reviewer,
             "classes": [label._asdict() for label in labels.CLASSES],
@@ -137,14 +135,14 @@ def _add_page(app: FastAPI) -> None:
     }
 
     @app.get("/static/{name}")
-    def static(name: str) -> Response:
+    async def static(name: str) -> Response:
         if name not in files:
             raise HTTPException(404)
         return Response(files[name][0], media_type=files[name][1])
 
     @app.get("/")
-    def page() -> Response:
-        return static("index.html")
+    async def page() -> Response:
+        return await static("index.html")
 
 
 def listen(host: str, port: int, or_next: bool) -> socket.socket:

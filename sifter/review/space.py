@@ -26,7 +26,7 @@ def flatten(placed: Placed) -> Floats:
     points = placed.points - placed.points.mean(axis=0)
     scores = np.array([candidate.score for candidate in placed.candidates])
     rising = (scores - scores.mean()) @ points
-    if not (length := np.linalg.norm(rising)):
+    if not (length := float(np.linalg.norm(rising))):
         rising, length = np.eye(len(rising))[0], 1.0
     along = points @ (rising / length)
     across = points - np.outer(along, rising / length)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from sifter.errors import SifterError
 from sifter.formats.delimited import Row, Table, is_number, read_text
 
 MAX_BIRDIES = 100_000  # With their harmonics.
@@ -27,6 +28,8 @@ def read_birdies(path: Path) -> list[Birdie]:
     catalogue's business, and is passed over.
     """
     text = read_text(path, _MAX_BYTES)
+    if not text.strip():
+        raise SifterError(f"{path} is empty")
     in_bins = bool(re.search(r"width\W{1,4}(in\s)?(fourier\s)?bins", text, re.IGNORECASE))
     lines = (line.partition("#")[0].strip() for line in text.split("\n"))
     table = Table(path, [Row(number, cells) for number, line in enumerate(lines, 1) if (cells := _split(line))])

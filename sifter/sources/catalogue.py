@@ -14,6 +14,7 @@ from sifter.errors import SifterError
 from sifter.formats.delimited import Row, Table, fault, is_blank, is_number, parse_table, read_text
 from sifter.sources import sky
 
+MAX_PULSARS = 50_000
 _UNKNOWN_ORBIT = 5e-4  # The v/c allowed to a binary whose orbit is not given.
 _NUMBERS = ("F0", "F1", "P0", "P1", "PEPOCH", "DM", "PB", "FB0", "A1", "ECC", "ELONG", "ELAT")
 _KEYS = ("PSRJ", "RAJ", "DECJ", "BINARY", *_NUMBERS)
@@ -63,15 +64,24 @@ def read_catalogue(path: Path) -> Catalogue:
     """The format is told from the content. Pulsars of the ATNF catalogue that have no period are left out."""
     text = read_text(path)
     if re.search(r"^PSRJ[ \t]+[JB]?\d", text, re.MULTILINE):
+        _check_size(path, text.count("\nPSRJ"))
         catalogue = Catalogue(True, _from_entries(path, _psrcat_entries(path, text)))
     elif text.lstrip().startswith("#;"):
+        _check_size(path, text.count("\n"))
         catalogue = Catalogue(True, _from_entries(path, _presto_entries(path, text)))
     else:
+        _check_size(path, text.count("\n"))
         table = parse_table(path, text).under_header(_COLUMNS, [["name"], [*_SPINS, "period"], ["dm"]])
-        catalogue = Catalogue(False, [_from_row(table, row) for row in table.rows])
+        rows = zip(table.rows, sky.read_positions(table), strict=True)
+        catalogue = Catalogue(False, [_from_row(table, row, position) for row, position in rows])
     if catalogue.is_atnf and not catalogue.pulsars:
         raise SifterError(f"{path} holds no pulsar with a period (F0 or P0)")
     return catalogue
+
+
+def _check_size(path: Path, entries: int) -> None:
+    if entries > MAX_PULSARS:
+        raise SifterError(f"{path}: {entries:,} entries is over the limit of {MAX_PULSARS:,} pulsars")
 
 
 def find_installed() -> Path | None:
@@ -168,7 +178,7 @@ def _from_entry(path: Path, entry: dict[str, _Value]) -> Pulsar | None:
     )
 
 
-def _from_row(table: Table, row: Row) -> Pulsar:
+def _from_row(table: Table, row: Row, position: tuple[float, float, float]) -> Pulsar:
     if is_blank(name := table.text(row, "name")):
         raise table.fault(row, "the pulsar has no name")
     if not (spin := next((column for column in _SPINS if not is_blank(table.text(row, column))), None)):
@@ -191,7 +201,7 @@ def _from_row(table: Table, row: Row) -> Pulsar:
         table.number(row, "epoch_mjd"),
         dm,
         0.0 if math.isnan(dm) else _error(_Value(row.line, table.text(row, "dm"))) + 0.02 * dm,
-        *sky.read_position(table, row),
+        *position,
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from sifter.arrays import Floats, Ints, Records
+from sifter.arrays import Bools, Floats, Ints, Records
 from sifter.formats.fold import DISPERSION_S
 from sifter.reduction.planes import SIZE
 from sifter.sources import sky
@@ -94,7 +94,7 @@ def describe(measured: Mapping[str, Floats], true_positions: Floats | None = Non
     return found
 
 
-def _locate(found: Records, measured: Mapping[str, Floats], true_positions: Floats | None) -> Floats:
+def _locate(found: Records, measured: Mapping[str, Floats], true_positions: Floats | None) -> Bools:
     """Fill the positions. Returns where the header's is near enough to the truth for its barycentric period."""
     ra_deg, dec_deg = measured["ra_deg"], measured["dec_deg"]
     located = header_is_true = ~sky.is_placeholder(ra_deg, dec_deg)

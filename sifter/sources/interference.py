@@ -10,10 +10,9 @@ from sifter.arrays import Bools, Floats, Records
 from sifter.sources.birdies import Birdie
 from sifter.sources.coincidence import EARTH_DOPPLER
 
-# What is kept of every source and every other candidate while a night is read: 20 bytes.
+# What is kept of every source and every other candidate while a night is read: 19 bytes.
 SIGHTING = np.dtype(
-    [("topo_hz", "f8"), ("window", "f2"), ("dm", "f2"), ("dm_error", "f2"), ("passed", "?"), ("place", "i4")],
-    align=False,
+    [("topo_hz", "f8"), ("log_half_hz", "f2"), ("dm", "f2"), ("dm_error", "f2"), ("passed", "?"), ("place", "i4")],
 )
 _WINDOW_BINS = 0.25  # Half the width of a birdie, in Fourier bins,
 _WINDOW_SHARE = 3e-6  # and what its own wandering adds, as a share of its frequency.
@@ -22,13 +21,13 @@ _LEAST_PLACES = 4
 _PLACE_DEG = 1.0
 _FALSE_BIRDIES = 0.01  # Expected in a folder.
 _BLOCK = 1 << 16
+_PEAK = np.dtype([("count", "i8"), ("centre_hz", "f8"), ("half_hz", "f8"), ("expected", "f8")])
 
 
 class Learnt(NamedTuple):
     frequency_hz: float  # Topocentric.
     width_hz: float  # From edge to edge.
     candidates: int
-    expected: float  # From the frequencies on either side.
     places: int  # Square degrees of sky.
     lowest_dm: float
     highest_dm: float
@@ -39,7 +38,7 @@ def sightings(detections: Records) -> Records:
     detections = detections[np.isfinite(detections["topo_hz"])]
     seen = np.zeros(len(detections), SIGHTING)
     seen["topo_hz"], seen["passed"] = detections["topo_hz"], detections["passed"]
-    seen["window"] = np.log(_WINDOW_BINS / detections["duration_s"] + _WINDOW_SHARE * detections["topo_hz"])
+    seen["log_half_hz"] = np.log(_WINDOW_BINS / detections["duration_s"] + _WINDOW_SHARE * detections["topo_hz"])
     for name in ("dm", "dm_error"):
         seen[name] = np.clip(np.nan_to_num(detections[name]), 0, 60_000)
     cells = np.rint(detections["direction"] / np.radians(_PLACE_DEG)).astype(np.int32)
@@ -51,42 +50,39 @@ def learn(seen: Records) -> list[Learnt]:
     """The frequencies that recur far more often than their neighbours, at many places and at unrelated DMs.
 
     A source counts once, however often it was detected. Neither one place nor one DM may make up the excess, so that
-    a pulsar cannot, in however many beams it shines.
+    a pulsar cannot, in however many beams it shines. Sorts `seen` by frequency.
     """
-    order = np.argsort(seen["topo_hz"])
-    frequency_hz = seen["topo_hz"][order]
+    seen[:] = seen[np.argsort(seen["topo_hz"])]
+    frequency_hz = seen["topo_hz"].copy()
     threshold = np.log(max(len(seen), 1) / _FALSE_BIRDIES)
-    peaks = []
-    for start in range(0, len(seen), _BLOCK):
-        centre_hz = frequency_hz[start : start + _BLOCK]
-        half_hz = np.exp(seen["window"][order[start : start + _BLOCK]].astype(np.float64))
+    blocks = (_find_excess(frequency_hz, seen[at : at + _BLOCK], threshold) for at in range(0, len(seen), _BLOCK))
+    peaks = np.concatenate([np.zeros(0, _PEAK), *blocks])
+    runs = np.split(peaks, 1 + np.flatnonzero(np.diff(peaks["centre_hz"]) > 2 * peaks["half_hz"][1:]))
 
-        def count(low: float, high: float, centre_hz: Floats = centre_hz, half_hz: Floats = half_hz) -> Floats:
-            edges = np.searchsorted(frequency_hz, centre_hz + np.array([[low], [high]]) * half_hz)
-            return (edges[1] - edges[0]).astype(np.float64)
-
-        inside = count(-1, 1)
-        flanks = np.maximum(count(*_FLANK), count(-_FLANK[1], -_FLANK[0]))
-        expected = (flanks + 1) * 2 / (_FLANK[1] - _FLANK[0])
-        if (rows := np.flatnonzero(_stands_out(inside, expected, threshold))).size:
-            peaks.append(np.column_stack([-inside[rows], centre_hz[rows], half_hz[rows], expected[rows]]))
-
-    learnt: list[Learnt] = []
-    waiting = np.concatenate(peaks) if peaks else np.zeros((0, 4))
-    waiting = waiting[np.argsort(waiting[:, 1])]
-    for run in np.split(waiting, 1 + np.flatnonzero(np.diff(waiting[:, 1]) > 2 * waiting[1:, 2])) if peaks else ():
-        _, centre, half, background = run[np.lexsort(run.T[::-1])[0]]
-        members = seen[order[slice(*np.searchsorted(frequency_hz, [centre - half, centre + half]))]]
+    learnt = []
+    for run in runs if len(peaks) else ():
+        count, centre_hz, half_hz, expected = np.sort(run[run["count"] == run["count"].max()])[0].tolist()
+        members = seen[slice(*np.searchsorted(frequency_hz, [centre_hz - half_hz, centre_hz + half_hz]))]
         places = len(np.unique(members["place"]))
-        if places >= _LEAST_PLACES and _stands_out(np.array(_unexplained(members)), background, threshold / 2):
-            low, high = min(run[0, 1], centre - 1.5 * half), max(run[-1, 1], centre + 1.5 * half)
-            dms = np.quantile(members["dm"].astype(np.float64), [0.05, 0.95]).tolist()
-            learnt.append(
-                Learnt(
-                    (low + high) / 2, high - low, len(members), background, places, *dms, int(members["passed"].sum())
-                )
-            )
+        if places >= _LEAST_PLACES and _stands_out(np.array(_unexplained(members)), expected, threshold / 2):
+            low_hz = min(float(run["centre_hz"][0]), centre_hz - 1.5 * half_hz)
+            high_hz = max(float(run["centre_hz"][-1]), centre_hz + 1.5 * half_hz)
+            low_dm, high_dm = np.quantile(members["dm"].astype(np.float64), [0.05, 0.95]).tolist()
+            passed = int(members["passed"].sum())
+            learnt.append(Learnt((low_hz + high_hz) / 2, high_hz - low_hz, count, places, low_dm, high_dm, passed))
     return learnt
+
+
+def _find_excess(frequency_hz: Floats, centres: Records, threshold: float) -> Records:
+    """The _PEAKs among `centres`: those with far more of the sorted frequencies around them than on either flank."""
+    peaks = np.zeros(len(centres), _PEAK)
+    peaks["centre_hz"], peaks["half_hz"] = centres["topo_hz"], np.exp(centres["log_half_hz"].astype(np.float64))
+    steps = np.array([-_FLANK[1], -_FLANK[0], -1, 1, *_FLANK])[:, None]
+    below, _, inside, _, above = np.diff(
+        np.searchsorted(frequency_hz, peaks["centre_hz"] + steps * peaks["half_hz"]), axis=0
+    )
+    peaks["count"], peaks["expected"] = inside, (np.maximum(below, above) + 1) * 2 / (_FLANK[1] - _FLANK[0])
+    return peaks[_stands_out(inside, peaks["expected"], threshold)]
 
 
 def _stands_out(count: Floats, expected: Floats, threshold: float) -> Bools:
@@ -114,7 +110,7 @@ class Birdies:
         self._listed = [(os.path.basename(name), birdie) for name, birdies in listed.items() for birdie in birdies]
         self._columns = np.array([birdie[:4] for _, birdie in self._listed], np.float64).reshape(-1, 4).T
 
-    def explain(self, detection: Records) -> tuple[bool, str]:
+    def explain(self, detection: np.void) -> tuple[bool, str]:
         """Whether to rank a detection down, and why or why not; no words if it is at no birdie."""
         frequency_hz, topo_hz = float(detection["frequency_hz"]), float(detection["topo_hz"])
         error = float(detection["frequency_error"]) / 2

@@ -46,7 +46,7 @@ class KnownPulsars:
 
     def match(self, detections: Records) -> dict[int, list[Match]]:
         """The best matches of each detection that has any, best first. Only the best can be firm."""
-        matches = {}
+        matches: dict[int, list[Match]] = {}
         for start in range(0, len(detections) if self.names else 0, _BLOCK):
             block = detections[start : start + _BLOCK]
             apart = abs(block["dm"][:, None] - self._known["dm"])
@@ -55,7 +55,8 @@ class KnownPulsars:
             ratios = self._known["frequency_hz"] / block["frequency_hz"][:, None]
             far = block["direction"] @ self._directions.T < np.cos(np.radians(2 * _MOST_REACH_DEG))
             agree &= (abs(ratios - 1) < 0.01) | (np.isfinite(ratios) & ~(far & block["located"][:, None]))
-            found = self._judge(block, *np.nonzero(agree), POSSIBLE_CHANCE)
+            rows, pulsars = np.nonzero(agree)
+            found = self._judge(block, rows, pulsars, POSSIBLE_CHANCE)
             matches |= {start + row: best for row, best in found.items()}
         return matches
 
@@ -120,7 +121,7 @@ class KnownPulsars:
                 found[int(row[i])].append(match)
         return {index: _best_first(matches) for index, matches in found.items()}
 
-    def _rivals(self, detection: Records, radius_deg: float, dm_tolerance: float, dm_chance: float) -> float:
+    def _rivals(self, detection: np.void, radius_deg: float, dm_tolerance: float, dm_chance: float) -> float:
         """How many pulsars as near had their chance to match. Each near the detection's DM counts in full."""
         if np.isnan(radius_deg):
             return 1 + dm_chance * len(self.names)
@@ -130,7 +131,8 @@ class KnownPulsars:
 
 
 def _dm_tolerance(seen_error: Floats, known_dm: Floats, known_error: Floats) -> Floats:
-    return 1.5 * seen_error + known_error + 0.01 * known_dm + 0.1
+    tolerance: Floats = 1.5 * seen_error + known_error + 0.01 * known_dm + 0.1
+    return tolerance
 
 
 def _best_first(matches: list[Match]) -> list[Match]:

@@ -28,9 +28,8 @@ class Pointing(NamedTuple):
 def read_pointings(path: Path) -> list[Pointing]:
     table = read_table(path).under_header(_COLUMNS, [["observation"], ["ra", "ra_deg"], ["dec", "dec_deg"]])
     seen: dict[tuple[str, int | None], tuple[int, Pointing]] = {}
-    for row in table.rows:
+    for row, (ra_deg, dec_deg, _) in zip(table.rows, sky.read_positions(table), strict=True):
         name, beam = os.path.basename(table.text(row, "observation")).lower(), table.number(row, "beam")
-        ra_deg, dec_deg, _ = sky.read_position(table, row)
         if not name or math.isnan(ra_deg):
             raise table.fault(row, "a pointing needs an observation and a position")
         if beam % 1 > 0:
@@ -48,6 +47,7 @@ class PointingIndex:
     def __init__(self, pointings: Iterable[Pointing]) -> None:
         self._positions = {pointing[:2]: pointing[2:] for pointing in pointings}
         self._lengths = sorted({len(name) for name, _ in self._positions}, reverse=True)
+        self.hits = 0
 
     def find(self, path: str, observation: str, beam: int | None) -> tuple[float, float] | None:
         """The position in the row with the longest name that applies."""
@@ -56,5 +56,6 @@ class PointingIndex:
             for name in names:
                 found = self._positions.get((name[:length], beam)) or self._positions.get((name[:length], None))
                 if found and _WORD_END.match(name, length):
+                    self.hits += 1
                     return found
         return None

@@ -68,7 +68,8 @@ def build_queue(
         alone = batch[links.leader < 0]
         groups += [_Group([(alone[row].copy(), Fraction(1))], best) for row, best in known.match_rejects(alone).items()]
         seen.append(interference.sightings(alone))
-    learnt = interference.learn(np.concatenate(seen))
+    seen = [np.concatenate(seen)]  # Frees the pieces.
+    learnt = interference.learn(*seen)
 
     explainer = Birdies(birdies, learnt)
     ranked = [_to_source(group, explainer) for group in _join_namesakes(groups)]

@@ -71,30 +71,33 @@ def check_position(ra_deg: float, dec_deg: float) -> None:
         raise ValueError(f"right ascension {ra_deg:g} deg, declination {dec_deg:g} deg is not on the sky")
 
 
-def read_position(table: Table, row: Row) -> tuple[float, float, float]:
-    """As `parse_position`, from a row with POSITION_COLUMNS; NaN if it gives none."""
-    columns = ("ra_deg", "dec_deg") if "ra_deg" in table.columns else ("ra", "dec")
-    if columns[1] not in table.columns:
-        columns = (columns[0], "dec_deg" if "dec_deg" in table.columns else "dec")
+def read_positions(table: Table) -> list[tuple[float, float, float]]:
+    """As `parse_position`, for each row of a table with POSITION_COLUMNS; NaN for a row that gives none."""
+    columns = ("ra_deg" if "ra_deg" in table.columns else "ra", "dec_deg" if "dec_deg" in table.columns else "dec")
+    plain_numbers = (table.number(row, "ra") for row in table.rows if is_number(table.text(row, "ra")))
+    in_degrees = columns[0] == "ra_deg" or any(ra > 24 for ra in plain_numbers)
+    positions = []
+    for row in table.rows:
+        try:
+            positions.append(_read_position(table, row, columns, in_degrees))
+        except ValueError as error:
+            raise table.fault(row, str(error)) from None
+    return positions
+
+
+def _read_position(table: Table, row: Row, columns: tuple[str, str], in_degrees: bool) -> tuple[float, float, float]:
     ra, dec = (table.text(row, column) for column in columns)
     if is_blank(ra) and is_blank(dec):
         return math.nan, math.nan, 0.0
-    try:
-        if is_number(ra) != is_number(dec) and (is_number(ra) or not dec.lstrip("+-").isdecimal()):
-            raise ValueError(f"{ra[:40]!r}, {dec[:40]!r}: ra and dec must both be in degrees, or both like 12:34:56")
-        if not is_number(ra):
-            return parse_position(ra, dec)
-        ra_deg, dec_deg = (table.number(row, column) for column in columns)
-        if columns[0] == "ra" and ra_deg <= 24 and not _has_degrees(table):
-            raise ValueError(f"ra {ra} may be hours or degrees: write hh:mm:ss, or name the column ra_deg")
-        check_position(ra_deg, dec_deg)
-    except ValueError as error:
-        raise table.fault(row, str(error)) from None
+    if is_number(ra) != is_number(dec) and (is_number(ra) or not dec.lstrip("+-").isdecimal()):
+        raise ValueError(f"{ra[:40]!r}, {dec[:40]!r} is not a position: give both in degrees, or both like 12:34:56")
+    if not is_number(ra):
+        return parse_position(ra, dec)
+    if not in_degrees:
+        raise ValueError(f"ra {ra} may be hours or degrees: write hh:mm:ss, or name the column ra_deg")
+    ra_deg, dec_deg = (table.number(row, column) for column in columns)
+    check_position(ra_deg, dec_deg)
     return ra_deg, dec_deg, 0.0
-
-
-def _has_degrees(table: Table) -> bool:
-    return any(is_number(table.text(row, "ra")) and table.number(row, "ra") > 24 for row in table.rows)
 
 
 def format_position(ra_deg: float, dec_deg: float) -> str:

@@ -78,10 +78,6 @@ def numbered(connection: sqlite3.Connection, numbers: Iterable[int]) -> dict[int
     return {candidate.number: candidate for candidate in found}
 
 
-def count(connection: sqlite3.Connection) -> int:
-    return int(connection.execute("SELECT count(*) FROM candidates").fetchone()[0])
-
-
 def sample_rejects(connection: sqlite3.Connection, size: int) -> list[Stored]:
     """Ids are hashes, so the lowest are a random sample, and the one whose planes the store keeps."""
     return _select(connection, "WHERE verdict = ? ORDER BY id LIMIT ?", REJECT, size)

@@ -122,8 +122,8 @@ def standing_labels(connection: sqlite3.Connection, folder: Path, grouping: Grou
     standing: dict[tuple[str, str], Label] = {}
     for identity, path, reviewer, label, best, utc in rows:
         stored = connection.execute("SELECT number, path FROM candidates WHERE id = ?", (identity,)).fetchone()
-        number, path = stored or (None, path)
-        listed, _ = members.get(number, (None, None))
+        number, path = stored or (-1, path)
+        listed = members[number][0] if number in members else None
         key = listed.id if listed else identity
         if not last.setdefault((key, reviewer), label) == label != UNLABELLED:
             last[key, reviewer] = UNLABELLED  # Nothing older comes back to life.

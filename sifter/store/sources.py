@@ -21,7 +21,7 @@ from sifter.store.documents import read_document, write_document
 from sifter.store.knowledge import KNOWLEDGE, recall
 
 GROUPING = "grouping.json"
-_VERSION = 1
+_VERSION = 3
 
 
 class Best(NamedTuple):
@@ -50,9 +50,11 @@ class Listed(NamedTuple):
 
 class Grouping(NamedTuple):
     stamp: str  # Of the candidates and the knowledge that it was made from.
+    candidates: int
     sources: list[Listed]  # Best first.
     learnt: list[Learnt]
     catalogues: list[str]
+    pointed: int | None = None  # How many candidates have their position from the pointing table, if there is one.
 
     def by_member(self) -> dict[int, tuple[Listed, Member]]:
         """By candidate number."""
@@ -84,13 +86,14 @@ def saved_grouping(connection: sqlite3.Connection, folder: Path) -> Grouping | N
         content = read_document(folder / GROUPING, _VERSION)
     except SifterError:
         return None
-    if not content or content["last"] not in (None, _candidate(connection, content["last"] and content["last"][0])):
+    if not content or ((last := content["last"]) and last != _candidate(connection, last[0])):
         return None
     sources = [
         Listed(name, Best(*best), Source._make([*values, [Member(*m) for m in members], [Match(*m) for m in matches]]))
         for name, best, (*values, members, matches) in content["sources"]
     ]
-    return Grouping(content["stamp"], sources, [Learnt(*row) for row in content["learnt"]], content["catalogues"])
+    learnt = [Learnt(*row) for row in content["learnt"]]
+    return Grouping._make(content[name] for name in Grouping._fields)._replace(sources=sources, learnt=learnt)
 
 
 def current_grouping(connection: sqlite3.Connection, folder: Path) -> Grouping:
@@ -131,4 +134,5 @@ def _regroup(connection: sqlite3.Connection, folder: Path, now: str) -> Grouping
     for source in sources:
         identity, path, *values = connection.execute(query, (source.members[0].number,)).fetchone()
         listed.append(Listed(f"S{identity[:12]}", Best(identity, printable(path), *values), source))
-    return Grouping(now, listed, learnt, list(catalogues))
+    (count,) = connection.execute("SELECT count(*) FROM candidates").fetchone()
+    return Grouping(now, count, listed, learnt, list(catalogues), index.hits if index else None)

@@ -96,7 +96,7 @@ def test_a_pointing_table_gives_the_true_position_and_a_name(folder, records, tm
     assert "J1040-2000?" in sifter("regroup", folder).stdout
     assert verdicts_by_name(folder)["scan7_DM90.pfd"]["known_pulsar"] == ""
     (table := tmp_path / "pointings.csv").write_text("observation,ra,dec\nscan7,10:40:00,-20:00:00\n")
-    sifter("regroup", folder, "--pointings", table)
+    assert "position of 1 of 13 candidates" in sifter("regroup", folder, "--pointings", table).stdout
     assert verdicts_by_name(folder)["scan7_DM90.pfd"]["known_pulsar"] == "J1040-2000"
 
 

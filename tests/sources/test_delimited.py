@@ -24,6 +24,7 @@ def read(tmp_path, text):
         CLEAN.replace(",", " | "),
         CLEAN.replace(",", "   "),
         CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace("dm\n", "dm\n,(s),pc/cm3\n"),
         "sep=;\n" + CLEAN.replace(",", ";"),
         "Our discoveries, to date\n\n" + CLEAN + ",,\n\n",
         '# It is 5" wide\n# ' + CLEAN,

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sources.handmade import groups, harmonic, queue, seen
 
 from sifter.sources.detections import count_pulses
-from sources.handmade import groups, harmonic, queue, seen
 
 BRIGHT = seen(0.7, snr=80)
 PLACEHOLDER = {"ra_deg": 188.736621, "dec_deg": -12.582441}

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from sources.handmade import pulsar, queue, seen
 
 from sifter.sources.birdies import Birdie
-from sources.handmade import pulsar, queue, seen
 
 
 def scattered(count, period_s=None, verdict="reject", seed=0, **fixed):

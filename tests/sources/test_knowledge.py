@@ -92,8 +92,9 @@ def test_psrcat_gives_spin_down_ecliptic_positions_and_orbits(saved):
         (DISCOVERIES.replace("500.0", "0"), "line 2: period_ms cannot be 0"),
         (DISCOVERIES.replace("P (ms)", "Period"), "line 2: the period has no unit"),
         (DISCOVERIES.replace("06:00:00,-00:30:00", "6.0,-0.5"), "line 2: ra 6.0 may be hours or degrees"),
-        (DISCOVERIES.replace("-00:30:00", "-30.5"), "line 2: .*ra and dec must both be"),
+        (DISCOVERIES.replace("-00:30:00", "-30.5"), "line 2: .* give both in degrees"),
         (DISCOVERIES.replace("J0600-00", ""), "line 2: the pulsar has no name"),
+        pytest.param(DISCOVERIES + "x\n" * 50_000, "over the limit of 50,000 pulsars", id="too many"),
     ],
 )
 def test_a_malformed_catalogue_line_is_reported_with_its_number(saved, text, cause):

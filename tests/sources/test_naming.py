@@ -2,7 +2,6 @@ import math
 
 import numpy as np
 import pytest
-
 from sources.handmade import groups, harmonic, pulsar, queue, seen
 
 KNOWN = pulsar("J0640+2000", 0.7)

@@ -2,7 +2,7 @@
 
 import * as api from "./api.js";
 import { drawDetails, drawHeader } from "./details.js";
-import { byId, colour, counted, element } from "./dom.js";
+import { byId, colour, counted, darkScheme, element } from "./dom.js";
 import * as filters from "./filters.js";
 import { drawFold } from "./fold.js";
 import { List } from "./list.js";
@@ -99,7 +99,8 @@ async function choose(row, id = row?.id) {
   state.row = row;
   draw();
   const next = state.listed.indexOf(row) + 1;
-  for (const ahead of state.listed.slice(next, next + AHEAD)) api.candidate(ahead.id);
+  const fetchAhead = () => state.listed.slice(next, next + AHEAD).forEach(({ id }) => api.candidate(id));
+  requestAnimationFrame(() => setTimeout(fetchAhead)); // After this one is on the screen.
 }
 
 function draw() {
@@ -136,8 +137,8 @@ function otherLabels(shown) {
 
 function whyEmpty() {
   const { queue, rows, tab } = state;
+  if (queue.behind && !rows.length) return "Grouping the candidates into sources…";
   if (!queue.candidates) return "No candidates yet. They will appear here as a run stores them.";
-  if (queue.behind && !rows.length) return `Grouping ${counted(queue.candidates, "candidate")} into sources…`;
   if (!rows.length) return tab === "audit" ? "Nothing was rejected." : "Every candidate was rejected. Try “Audit rejects”.";
   const { scope, ...set } = filters.read();
   return Object.keys(set).length ? "Nothing passes these filters." : "Nothing to review: every source is a known pulsar.";
@@ -245,7 +246,7 @@ function bindControls() {
     return refilter();
   });
   new ResizeObserver(() => state.shown && draw()).observe(byId("sheet"));
-  matchMedia("(prefers-color-scheme: dark)").onchange = act(refilter);
+  darkScheme.onchange = act(refilter);
 }
 
 /** Take in a running night's new sources, without changing the plot under the reviewer's hand. */

@@ -5,8 +5,10 @@ import { colour } from "./dom.js";
 /** A cleared context in CSS pixels, sharp on any screen. */
 export function prepare(canvas) {
   const [width, height, scale] = [canvas.clientWidth, canvas.clientHeight, devicePixelRatio];
-  [canvas.width, canvas.height] = [width * scale, height * scale];
+  const [columns, rows] = [width * scale, height * scale].map(Math.round);
+  if (canvas.width !== columns || canvas.height !== rows) [canvas.width, canvas.height] = [columns, rows];
   const context = canvas.getContext("2d");
+  context.reset();
   context.scale(scale, scale);
   context.font = "11px system-ui, sans-serif";
   return { context, width, height };

@@ -15,4 +15,13 @@ export function element(tag, attributes = {}, ...children) {
 export const fixed = (value, places) => (value == null ? "–" : value.toFixed(places));
 export const milliseconds = (seconds) => (seconds == null ? "–" : (seconds * 1e3).toPrecision(6));
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+
+// Asking for a style makes the browser lay the page out, so each colour is asked for once in each scheme.
+const colours = new Map();
+export const darkScheme = matchMedia("(prefers-color-scheme: dark)");
+darkScheme.addEventListener("change", () => colours.clear());
+
+export function colour(name) {
+  if (!colours.has(name)) colours.set(name, getComputedStyle(document.documentElement).getPropertyValue(`--${name}`));
+  return colours.get(name);
+}

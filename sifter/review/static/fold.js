@@ -4,14 +4,19 @@ import { Axes, extent, prepare } from "./axes.js";
 import { colour } from "./dom.js";
 
 const PHASES = [0, 0.5, 1, 1.5].map((phase) => [phase, String(phase)]);
-const HEAT = [[0, 0, 4], [81, 18, 124], [183, 55, 121], [252, 137, 97], [252, 253, 191]];
-const grey = (shade) => Array(3).fill(255 - shade);
 
-function heat(shade) {
-  const place = (shade / 256) * (HEAT.length - 1);
-  const below = Math.floor(place);
-  return HEAT[below].map((level, channel) => level + (HEAT[below + 1][channel] - level) * (place - below));
+/** 256 opaque pixels that run evenly through the colours. */
+function palette(colours) {
+  const pixel = (shade) => {
+    const place = (shade / 256) * (colours.length - 1);
+    const below = Math.floor(place);
+    return [...colours[below].map((level, channel) => level + (colours[below + 1][channel] - level) * (place - below)), 255];
+  };
+  return new Uint32Array(Uint8ClampedArray.from(Array.from({ length: 256 }, (_, shade) => pixel(shade)).flat()).buffer);
 }
+
+const GREY = palette([[255, 255, 255], [0, 0, 0]]);
+const HEAT = palette([[0, 0, 4], [81, 18, 124], [183, 55, 121], [252, 137, 97], [252, 253, 191]]);
 
 /** [left, width] in pixels of each column of panels, with room for the axis before it. */
 function columns(width) {
@@ -45,14 +50,15 @@ export function drawFold(canvas, panels, missing) {
     axes.frame(titles);
   }
 
-  function image(panel, place, titles, palette) {
+  function image(panel, place, titles, colours) {
     if (!panel) return;
-    const pixels = new ImageData(panel.shades[0].length, panel.shades.length);
-    const colours = Array.from({ length: 256 }, (_, shade) => [...palette(shade), 255]);
-    panel.shades.toReversed().flat().forEach((shade, index) => pixels.data.set(colours[shade], 4 * index));
+    const shades = atob(panel.shades);
+    const painted = new Uint32Array(shades.length);
+    for (let index = 0; index < shades.length; index++) painted[index] = colours[shades.charCodeAt(index)];
+    const pixels = new ImageData(new Uint8ClampedArray(painted.buffer), panel.columns);
     const small = new OffscreenCanvas(pixels.width, pixels.height);
     small.getContext("2d").putImageData(pixels, 0, 0);
-    context.imageSmoothingEnabled = palette === heat;
+    context.imageSmoothingEnabled = colours === HEAT;
     context.drawImage(small, ...place);
     new Axes(context, place, panel.x, panel.y).frame(titles);
   }
@@ -62,13 +68,13 @@ export function drawFold(canvas, panels, missing) {
   const [period, derivative] = ["Period offset (ms)", "P-dot offset (s/s)"];
   const high = (floor - 0.5 - 2 * gap) / 2;
   curve(panels.profile, box(time, 0.015, 0.225), {});
-  image(panels.time_phase, box(time, 0.24, floor - 0.24), { ...phase, yTitle: "Time (s)" }, grey);
+  image(panels.time_phase, box(time, 0.24, floor - 0.24), { ...phase, yTitle: "Time (s)" }, GREY);
   curve(panels.growth, box(growth, 0.24, floor - 0.24), { xTitle: "S/N" }, true);
-  image(panels.freq_phase, box(band, 0.24, floor - 0.41 - gap), { ...phase, yTitle: "Frequency (MHz)" }, grey);
+  image(panels.freq_phase, box(band, 0.24, floor - 0.41 - gap), { ...phase, yTitle: "Frequency (MHz)" }, GREY);
   curve(panels.dm_curve, box(band, floor - 0.17, 0.17), { xTitle: "DM (pc/cm³)", yTitle: "S/N" });
   curve(panels.derivative_curve, box(search, 0.24, high), { xTitle: derivative, yTitle: "S/N" });
   curve(panels.period_curve, box(search, 0.24 + high + gap, high), { xTitle: period, yTitle: "S/N" });
-  image(panels.search, box(search, floor - 0.26, 0.26), { xTitle: period, yTitle: "P-dot offset", yTicks: [] }, heat);
+  image(panels.search, box(search, floor - 0.26, 0.26), { xTitle: period, yTitle: "P-dot offset", yTicks: [] }, HEAT);
 
   [context.textAlign, context.fillStyle, context.font] = ["center", colour("faint"), "13px system-ui, sans-serif"];
   context.fillText(missing, width / 2, height / 2);
