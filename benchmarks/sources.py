@@ -87,6 +87,9 @@ def report_night(folder, night):
     print(f"  only inside another's source: {sorted((bright & homes.keys()) - leads.keys())}")
     print(f"  every fold rejected: {sorted(bright - homes.keys())}")
     print(f"all {len(homes)} pulsars found: {sum(map(len, homes.values()))} sources, {strangers} strangers in them")
+    false = (listed for listed in grouping.sources if not truth[listed.source.members[0].number])
+    kinds = Counter(f"{s.source.status} {s.best.verdict}{' outlier' * s.best.outlier}" for s in false)
+    print(f"sources that are not pulsars: {kinds.total():,}, {dict(kinds)}")
     print(f"likely fundamental right for {right} of {len(leads)}")
     print(f"birdies: {birdies} of {len(night.birdies_s)} learnt, in {len(grouping.learnt)} entries")
     return seconds

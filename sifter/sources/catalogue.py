@@ -6,7 +6,6 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator
-from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
@@ -149,14 +148,7 @@ def _from_entry(path: Path, entry: dict[str, _Value]) -> Pulsar | None:
 
     position = math.nan, math.nan, 0.0
     if "RAJ" in entry and "DECJ" in entry:
-        for line, ra, dec in (
-            (entry["RAJ"].line, entry["RAJ"].text, "0"),
-            (entry["DECJ"].line, entry["RAJ"].text, entry["DECJ"].text),
-        ):
-            try:
-                position = sky.parse_position(ra, dec)
-            except ValueError as error:
-                raise fault(path, line, str(error)) from None
+        position = _parse_position(path, entry["RAJ"], entry["DECJ"])
     elif "ELONG" in entry and "ELAT" in entry:
         position = *sky.from_ecliptic(numbers["ELONG"], numbers["ELAT"]), 0.0
 
@@ -176,6 +168,15 @@ def _from_entry(path: Path, entry: dict[str, _Value]) -> Pulsar | None:
         _error(entry["DM"]) if "DM" in entry else 0.0,
         *position,
     )
+
+
+def _parse_position(path: Path, ra: _Value, dec: _Value) -> tuple[float, float, float]:
+    try:
+        return sky.parse_position(ra.text, dec.text)
+    except ValueError as error:
+        if dec.text != "0":
+            _parse_position(path, ra, _Value(ra.line, "0"))  # To blame the right line.
+        raise fault(path, dec.line, str(error)) from None
 
 
 def _from_row(table: Table, row: Row, position: tuple[float, float, float]) -> Pulsar:
@@ -211,5 +212,6 @@ def _error(value: _Value) -> float:
 
 
 def _last_digit(number: str) -> float:
-    exponent = Decimal(number.replace(",", ".").replace("\N{MINUS SIGN}", "-")).as_tuple().exponent
-    return 10.0 ** min(max(int(exponent), -300), 300)
+    digits, _, exponent = number.lower().replace(",", ".").partition("e")
+    places = float(exponent or 0) - len(digits.partition(".")[2])
+    return math.pow(10, min(max(places, -300), 300))

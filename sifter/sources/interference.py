@@ -107,32 +107,41 @@ def _unexplained(members: Records) -> int:
 class Birdies:
     def __init__(self, listed: Mapping[str, Sequence[Birdie]], learnt: Sequence[Learnt]) -> None:
         self._learnt = learnt
+        self._learnt_columns = np.array([birdie[:2] for birdie in learnt], np.float64).reshape(-1, 2).T
         self._listed = [(os.path.basename(name), birdie) for name, birdies in listed.items() for birdie in birdies]
-        self._columns = np.array([birdie[:4] for _, birdie in self._listed], np.float64).reshape(-1, 4).T
+        self._listed_columns = np.array([birdie[:4] for _, birdie in self._listed], np.float64).reshape(-1, 4).T
+
+    def learnt_at(self, detection: np.void) -> Learnt | None:
+        frequency_hz, width_hz = self._learnt_columns
+        row = _nearest(detection, frequency_hz, width_hz, np.zeros(len(frequency_hz), np.bool_))
+        return None if row is None else self._learnt[row]
 
     def explain(self, detection: np.void) -> tuple[bool, str]:
         """Whether to rank a detection down, and why or why not; no words if it is at no birdie."""
-        frequency_hz, topo_hz = float(detection["frequency_hz"]), float(detection["topo_hz"])
-        error = float(detection["frequency_error"]) / 2
-        topo_error = error + EARTH_DOPPLER * np.isnan(topo_hz)
-        topo_hz = frequency_hz if np.isnan(topo_hz) else topo_hz
-        if self._listed:
-            listed_hz, width, in_bins, barycentric = self._columns
-            half_hz = np.where(in_bins, width / detection["duration_s"], width) / 2
-            bary_error = error + EARTH_DOPPLER * (not detection["barycentric"])
-            off_hz = abs(np.where(barycentric, frequency_hz, topo_hz) - listed_hz)
-            inside = off_hz <= half_hz + listed_hz * np.where(barycentric, bary_error, topo_error)
-            if inside.any():
-                name, birdie = self._listed[int(np.where(inside, off_hz, np.inf).argmin())]
-                harmonic = f", harmonic {birdie.harmonic}" if birdie.harmonic > 1 else ""
-                return True, f"at the birdie of {birdie.frequency_hz:.8g} Hz ({name}, line {birdie.line}{harmonic})"
-        for learnt in self._learnt:
-            if abs(topo_hz - learnt.frequency_hz) <= learnt.width_hz / 2 + topo_hz * topo_error:
-                reason = (
-                    f"{learnt.frequency_hz:.8g} Hz recurs in {learnt.candidates:,} candidates at {learnt.places:,} "
-                    f"places on the sky, with DMs from {learnt.lowest_dm:.0f} to {learnt.highest_dm:.0f}"
-                )
-                if detection["dispersed"] and detection["accepted"] and learnt.passed < 0.2 * learnt.candidates:
-                    return False, f"{reason}, but this one is dispersed and most of them were rejected"
-                return True, reason
-        return False, ""
+        frequency_hz, width, in_bins, barycentric = self._listed_columns
+        width_hz = np.where(in_bins, width / detection["duration_s"], width)
+        if (row := _nearest(detection, frequency_hz, width_hz, barycentric > 0)) is not None:
+            name, birdie = self._listed[row]
+            harmonic = f", harmonic {birdie.harmonic}" if birdie.harmonic > 1 else ""
+            return True, f"at the birdie of {birdie.frequency_hz:.8g} Hz ({name}, line {birdie.line}{harmonic})"
+        if not (learnt := self.learnt_at(detection)):
+            return False, ""
+        reason = (
+            f"{learnt.frequency_hz:.8g} Hz recurs in {learnt.candidates:,} candidates at {learnt.places:,} "
+            f"places on the sky, with DMs from {learnt.lowest_dm:.0f} to {learnt.highest_dm:.0f}"
+        )
+        if detection["dispersed"] and detection["accepted"] and learnt.passed < 0.2 * learnt.candidates:
+            return False, f"{reason}, but this one is dispersed and most of them were rejected"
+        return True, reason
+
+
+def _nearest(detection: np.void, frequency_hz: Floats, width_hz: Floats, barycentric: Bools) -> int | None:
+    """The nearest birdie that covers a detection, each in its own frame."""
+    if not len(frequency_hz):
+        return None
+    has_topo = np.isfinite(detection["topo_hz"])
+    own_hz = np.where(barycentric | ~has_topo, detection["frequency_hz"], detection["topo_hz"])
+    is_other_frame = np.where(barycentric, ~detection["barycentric"], ~has_topo)
+    off_hz = abs(own_hz - frequency_hz)
+    inside = off_hz <= width_hz / 2 + frequency_hz * (detection["frequency_error"] / 2 + EARTH_DOPPLER * is_other_frame)
+    return int(np.where(inside, off_hz, np.inf).argmin()) if inside.any() else None

@@ -15,7 +15,7 @@ from sifter.sources.coincidence import EARTH_DOPPLER, compare_dms, nearest_fract
 FIRM_CHANCE = 2e-3
 _PLAIN_FIRM_CHANCE = 0.01  # For the period itself, in the beam: a cluster's binaries can do no better.
 POSSIBLE_CHANCE = 0.05
-_REJECT_CHANCE = 2e-4  # A reject is named on its own only if it is this sure,
+_REJECT_CHANCE = 1e-5  # A reject is named on its own only if period and DM together are this sure,
 _REJECT_SNR = 8.0  # and brighter than most noise.
 _REJECT_HARMONICS = np.arange(1, 9)
 _REACH_BEAMS, _LEAST_REACH_DEG, _MOST_REACH_DEG = 12, 3.0, 6.0  # No match from farther off is firm,
@@ -65,7 +65,7 @@ class KnownPulsars:
         rows = np.flatnonzero((rejects["snr"] >= _REJECT_SNR) & rejects["located"])
         if not (self.names and len(rows)):
             return {}
-        dec_deg, reach_deg = rejects["dec_deg"][rows], rejects["beam_deg"][rows]
+        dec_deg, reach_deg = rejects["dec_deg"][rows], _HARMONIC_REACH_BEAMS * rejects["beam_deg"][rows]
         known_deg = self._known["dec_deg"]
         in_band = np.flatnonzero(
             (known_deg >= (dec_deg - reach_deg).min()) & (known_deg <= (dec_deg + reach_deg).max())
@@ -74,7 +74,7 @@ class KnownPulsars:
         harmonic, row = pairs_within(rejects["frequency_hz"][rows], harmonics_hz * 0.999, harmonics_hz * 1.001)
         pulsar = in_band[harmonic // len(_REJECT_HARMONICS)]
         near = sky.separation_deg(rejects["direction"][rows[row]], self._directions[pulsar]) <= reach_deg[row]
-        found = self._judge(rejects, rows[row[near]], pulsar[near], _REJECT_CHANCE, _REJECT_CHANCE / 20)
+        found = self._judge(rejects, rows[row[near]], pulsar[near], _PLAIN_FIRM_CHANCE, _REJECT_CHANCE)
         return {row: matches for row, matches in found.items() if matches[0].firm}
 
     def _judge(
@@ -137,7 +137,8 @@ def _dm_tolerance(seen_error: Floats, known_dm: Floats, known_error: Floats) -> 
 
 def _best_first(matches: list[Match]) -> list[Match]:
     best, *others = sorted(matches, key=lambda match: (not match.firm, match.chance, match.name))[:_MOST_MATCHES]
-    return [best, *(match._replace(firm=False) for match in others)]
+    rivals = (match for match in others if not best.firm or match.chance < 10 * best.chance)
+    return [best, *(match._replace(firm=False) for match in rivals)]
 
 
 def format_ratio(ratio: Fraction) -> str:

@@ -72,7 +72,7 @@ def build_queue(
     learnt = interference.learn(*seen)
 
     explainer = Birdies(birdies, learnt)
-    ranked = [_to_source(group, explainer) for group in _join_namesakes(groups)]
+    ranked = [_to_source(group, explainer) for group in _join_at_birdies(_join_namesakes(groups), explainer)]
     return Queue([source for _, source in sorted(ranked, key=lambda pair: pair[0])], learnt)
 
 
@@ -106,6 +106,18 @@ def _join_namesakes(groups: list[_Group]) -> Iterator[_Group]:
             for detection, ratio in group.members
         ]
         yield _Group(members, namesakes[0].matches)
+
+
+def _join_at_birdies(groups: Iterable[_Group], birdies: Birdies) -> Iterator[_Group]:
+    """A learnt birdie needs one look, not hundreds. Whatever is accepted, dispersed or possibly known stays apart."""
+    alike = defaultdict(list)
+    for group in groups:
+        is_plain = not group.matches and not any(d["accepted"] or d["dispersed"] for d, _ in group.members)
+        if is_plain and (learnt := birdies.learnt_at(group.members[0][0])):
+            alike[learnt] += group.members
+        else:
+            yield group
+    yield from (_Group(members, []) for members in alike.values())
 
 
 def _to_source(group: _Group, birdies: Birdies) -> tuple[tuple[object, ...], Source]:

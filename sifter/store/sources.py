@@ -21,7 +21,7 @@ from sifter.store.documents import read_document, write_document
 from sifter.store.knowledge import KNOWLEDGE, recall
 
 GROUPING = "grouping.json"
-_VERSION = 3
+_VERSION = 1
 
 
 class Best(NamedTuple):

@@ -58,6 +58,14 @@ def test_a_dispersed_pulsar_at_a_birdie_keeps_its_place_if_it_is_unlike_the_rest
     assert "recurs" in source.reason
 
 
+def test_a_birdies_doubtful_candidates_are_one_source_and_its_accepted_or_dispersed_ones_are_not_in_it(background):
+    apart = [seen(0.02, duration_s=25, ra_deg=200), seen(0.02, "review", duration_s=25, ra_deg=220, dispersed=True)]
+    sources = queue([*apart, *scattered(40, 0.02, "review"), *background]).sources
+    passed = [sorted(member.number for member in source.members if member.number < 42) for source in sources]
+    assert sorted(passed) == [[0], [1], list(range(2, 42))]
+    assert {source.status for source in sources} == {"interference"}
+
+
 @pytest.mark.parametrize(
     ("birdie", "expected"),
     [

@@ -52,7 +52,7 @@ export class Axes {
     }
     const widest = Math.max(0, ...yTicks.map(([, text]) => context.measureText(text).width));
     context.save();
-    context.translate(left - widest - 14, top + height / 2);
+    context.translate(Math.max(left - widest - 14, 7), top + height / 2);
     context.rotate(-Math.PI / 2);
     context.textAlign = "center";
     context.fillText(yTitle, 0, 0);
