@@ -2,12 +2,12 @@
 
     python benchmarks/streaming.py [--night DIR] [--ranks N] [throughput] [lone] [latency] [crowd]
 
-The night takes 10 GB, in the page cache as well as on disk. `--night` keeps it for the next time.
+The night takes 10 GB, and is read from the page cache if it stays there. `--night` keeps it for the next time; a folder
+under /dev/shm takes the disk out of the figures.
 """
 
 import argparse
 import os
-import signal
 import sqlite3
 import subprocess
 import sys
@@ -44,9 +44,11 @@ class Services:
         with log.open("w") as file:
             process = subprocess.Popen([*launcher, *SIFTER, command, *self.options, *map(str, arguments)], stderr=file)
         self._stack.callback(process.wait)
-        self._stack.callback(lambda: os.kill(process.pid, signal.SIGTERM))
+        self._stack.callback(process.terminate)
         self.pids[command] = process.pid
-        wait_for(lambda: " started" in log.read_text(), 0.01)
+        wait_for(lambda: " started" in log.read_text() or process.poll() is not None, 0.01)
+        if process.returncode is not None:
+            sys.exit(log.read_text())
 
     def produce(self, *arguments: object) -> None:
         self.start("produce", *arguments, "--journal", self.folder / "journal.sqlite")
@@ -79,11 +81,15 @@ def tree_cpu_s(pid: int) -> float:
     return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + sum(tree_cpu_s(int(child)) for child in children)
 
 
+def disk_read_gb() -> float:
+    return int(dict(map(str.split, Path("/proc/vmstat").read_text().splitlines()))["pgpgin"]) * 1024 / 1e9
+
+
 def wait_for(condition: Callable[[], object], every_s: float = 0.05) -> float:
     """Returns how long it took."""
     started = time.monotonic()
     while not condition():
-        if time.monotonic() - started > 600:
+        if time.monotonic() - started > 300:
             raise TimeoutError
         time.sleep(every_s)
     return time.monotonic() - started
@@ -98,19 +104,26 @@ def show_cpu(before: dict[str, float], after: dict[str, float], scale: float, un
 def drop(file: Path, folder: Path) -> None:
     """As if just written."""
     os.utime(file)
-    os.link(file, folder / file.name)
+    (folder / file.name).symlink_to(file.absolute())
 
 
 def throughput(work: Path, files: list[Path], ranks: int) -> None:
-    with consumers(work, "throughput", ranks) as services:
+    for readers in (1, 2):
+        print(f"--workers {readers}: ", end="")
+        carry(work, files, ranks, readers)
+
+
+def carry(work: Path, files: list[Path], ranks: int, readers: int) -> None:
+    with consumers(work, f"throughput-{readers}", ranks) as services:
         for file in files:
             file.read_bytes()
-        services.produce(files[0].parent)
-        before = services.cpu_s()
+        services.produce(files[0].parent, "--workers", readers)
+        before, disk_gb = services.cpu_s(), disk_read_gb()
         wait_for(lambda: services.stored() == len(files))
         took_s = time.time() - services.query("SELECT min(seen_ns) FROM files")[0][0] / 1e9
         print(f"{len(files) / took_s:,.0f} candidates a second, from the first file read to the last verdict stored")
         show_cpu(before, services.cpu_s(), 1e3 / len(files), "CPU ms a candidate")
+        print(f"  {disk_read_gb() - disk_gb:.1f} GB came from the disk and not from memory")
 
 
 def lone(work: Path, files: list[Path], ranks: int) -> None:

@@ -49,6 +49,7 @@ class Deployment:
         self.settings, self.service, self.stop = settings, service, stop
         self._clients, self._given = clients, settings.client_settings()
         self.topics = self.patiently(self._make_topics, settings.wait_s)
+        self.patiently(lambda: self._producer)  # Connect now, and not when the first candidate waits.
 
     def patiently(self, action: Callable[[], Result], wait_s: float = float("inf")) -> Result:
         """Repeat an action for as long as the broker is away."""

@@ -24,7 +24,7 @@ from sifter.producers.rows import Undecodable, decode_piece
 
 _FUSED_AT_ONCE = 512  # Candidates in a job.
 _SPARE_UNITS = 16  # Beyond two for each group. With more held, only what the oldest windows lack is read.
-_BUSY_WAIT_S = 0.004
+_BUSY_WAIT_S, _PROBE_S = 0.05, 0.001  # While groups work, MPI is asked often and Kafka seldom: it costs more.
 _COMMIT_S = 0.5
 _GAP_S = 2.0  # How long a unit may be missing before the topic's ends are asked for.
 _VOTE_BYTES = 48  # A candidate's in a message, at most, without its point.
@@ -59,11 +59,11 @@ class Dispatcher:
 
     def round(self, stopping: bool) -> Round:
         taken = 0
-        if stopping or sum(part.count for part in self._unfused) >= _FUSED_AT_ONCE * self._groups.count:
-            time.sleep(_BUSY_WAIT_S * bool(self.busy))
-        else:
+        if not stopping and sum(part.count for part in self._unfused) < _FUSED_AT_ONCE * self._groups.count:
             taken = self._take()
-        worked = self._collect()
+        deadline = time.monotonic() + (0 if taken or self._has_work else _BUSY_WAIT_S)
+        while not (worked := self._collect()) and self.busy and time.monotonic() < deadline:
+            time.sleep(_PROBE_S)
         if not stopping:
             self._close_gaps()
             worked |= self._hand_out() and self._collect()
@@ -81,7 +81,7 @@ class Dispatcher:
         else:
             self._inbox.pause([])
         taken = 0
-        wait_s = 0 if self._has_work else _BUSY_WAIT_S if self.busy else WAIT_S
+        wait_s = 0 if self._has_work or self.busy else WAIT_S
         for (_, partition), offset, piece in self._inbox.take(wait_s):
             windows = self._streams.setdefault(piece.stream, Windows(self._model, piece.stream))
             if lacking := windows.lacking(piece):

@@ -2,10 +2,13 @@
 
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from sifter import stages
 from sifter.arrays import Floats, Records
 from sifter.bundle import Bundle
 from sifter.clustering.hybrid import ShareRows, all_rows
+from sifter.reduction.record import RECORD
 
 
 class Fuse(NamedTuple):
@@ -25,6 +28,12 @@ def do(bundle: Bundle, job: Job, share: ShareRows = all_rows) -> Answer:
     if isinstance(job, Fuse):
         return (share(lambda rows: stages.fuse(bundle, job.records[rows]), len(job.records)),)
     return stages.vote(bundle, job.earlier, job.later, share)
+
+
+def warm_up(bundle: Bundle) -> None:
+    """So that the first window does not wait for the encoder and the compiled code to load."""
+    points = stages.fuse(bundle, np.zeros(1, RECORD))
+    stages.vote(bundle, points[:0], bundle.references.points[:1].astype(points.dtype))
 
 
 class Groups(Protocol):

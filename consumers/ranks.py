@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from sifter.bundle import Bundle
 from sifter.clustering.hybrid import RowWork
-from sifter.consumers.jobs import Alone, Answer, Groups, Job, do
+from sifter.consumers.jobs import Alone, Answer, Groups, Job, do, warm_up
 from sifter.errors import SifterError
 
 Result = TypeVar("Result")
@@ -53,6 +53,8 @@ def run_rank(load: Callable[[], Bundle], group_size: int, dispatch: Callable[[Bu
                 f"{launched} ranks were started but this one is alone: use the mpiexec of the MPI that mpi4py loads"
             )
         bundle = load()
+        if world.rank != _DISPATCHER or world.size == 1:
+            warm_up(bundle)
         if world.rank != _DISPATCHER:
             _send(world, bundle.identity, [_DISPATCHER])
             members = split(world.size, _receive(world, _DISPATCHER))

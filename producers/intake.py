@@ -55,6 +55,7 @@ def take_in(
 
         batches = until_stopped(replay_batches(source, cursor, stop))
     elif source.watch:
+        _warm_up()
         watcher = Watcher(source.paths, source.watch.patience_s, is_known)
         batches = (batch and watcher.hold_back(batch) for batch in until_stopped(watcher.batches(stop)))
     else:
@@ -68,3 +69,11 @@ def counted(batches: Iterable[Batch | None], tally: Tally) -> Iterator[Batch | N
             tally.read += len(batch.entries) + len(batch.duplicates)
             tally.quarantined += len(batch.entries) - len(batch.columns[0])
         yield batch
+
+
+def _warm_up() -> None:
+    """Reduce a simulated fold, so that the first real one does not wait for the compiled code to load."""
+    from sifter.producers.simulator.folds import draw_record
+    from sifter.producers.simulator.night import plan_night
+
+    draw_record(plan_night(1, seed=0, pulsars=0), 0)

@@ -5,28 +5,24 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
-import xxhash
 
 from sifter.errors import SifterError
-from sifter.formats import pfd, prepfold
-from sifter.formats.names import find_beam
 from sifter.producers.archive import ArchiveWriter
-from sifter.producers.simulator.night import RECEIVER, Night, Truth
-from sifter.producers.simulator.render import to_pfd
-from sifter.reduction.record import RECORD, reduce
-from sifter.stream import PIECE_FILES, Batch, Cutter, Entry, Position
+from sifter.producers.simulator.folds import draw_record
+from sifter.producers.simulator.night import Night, Truth
+from sifter.reduction.record import RECORD
+from sifter.stream import PIECE_FILES, Batch, Cutter, Position
 from sifter.tables import write_csv
 from sifter.workers import Workers
 
 TRUTH_CSV = "_truth.csv"  # pandas passes over names that begin so.
 _PART_CANDIDATES = 1024  # A replay cuts its own units.
-_MJD_OF_1970 = 40587
 
 
 def archive_night(
     night: Night, folder: Path, workers: int | None = None, on_progress: Callable[[int], None] = lambda _: None
 ) -> Path:
-    """Each candidate is seen as its observation ends. Returns the truth table's path."""
+    """Returns the truth table's path."""
     count, writer = len(night.slots), ArchiveWriter(folder)
     if any(folder.iterdir()):
         raise SifterError(f"{folder} is not empty, and its truth table would not cover what is there")
@@ -49,17 +45,5 @@ def archive_night(
 
 
 def _draw_block(night: Night, indices: range) -> tuple[Batch, list[Truth]]:
-    entries, records, truths = [], np.empty(len(indices), RECORD), []
-    for row, index in enumerate(indices):
-        rng = night.generator(index)
-        name, scene, pointing, truth = night.draw(rng, index)
-        data, path = to_pfd(rng, scene, pointing, name), f"{name}.pfd"
-        padding = -len(data) % 8  # Aligns the doubles, which run to the file's end.
-        fold = prepfold.align(pfd.parse(memoryview(bytearray(padding) + data)[padding:]))
-        records[row : row + 1] = reduce(fold)
-        records["beam"][row] = find_beam(path)
-        seen_ns = round(((pointing.mjd - _MJD_OF_1970) * 86400 + RECEIVER.duration_s) * 1e9)
-        identity = xxhash.xxh3_128_hexdigest(data)
-        entries.append(Entry(path, len(data), seen_ns, identity, "", fold.telescope, fold.observation, seen_ns))
-        truths.append(truth)
-    return Batch(entries, (records,)), truths
+    entries, records, truths = zip(*(draw_record(night, index) for index in indices), strict=True)
+    return Batch(list(entries), (np.concatenate(records),)), list(truths)

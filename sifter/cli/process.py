@@ -1,10 +1,17 @@
-"""What a long-running command needs of its process: a log, and an orderly stop."""
+"""What a long-running command needs of its process: a log, a quick start and an orderly stop."""
 
 import logging
 import os
 import signal
+import sys
 import threading
 import time
+
+
+class _NoPandas:
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
 
 
 def start_log() -> None:
@@ -16,6 +23,11 @@ def start_log() -> None:
     handler.formatter.converter = time.gmtime
     logging.getLogger("sifter").addHandler(handler)
     logging.getLogger("sifter").setLevel(logging.INFO)
+
+
+def shun_pandas() -> None:
+    """pyarrow loads it at the first message if it can, which takes half a second and is of no use here."""
+    sys.meta_path.insert(0, _NoPandas())
 
 
 def stop_on_signal() -> threading.Event:

@@ -12,7 +12,7 @@ import typer
 
 from sifter.cli import options
 from sifter.cli.knowledge import Birdies, Catalogs, Pointings, remember
-from sifter.cli.process import start_log, stop_on_signal
+from sifter.cli.process import shun_pandas, start_log, stop_on_signal
 from sifter.consumers.settings import Kafka, Team
 from sifter.producers.inputs import Files, Input, Replay, Tally, Watch, is_watched
 
@@ -107,6 +107,7 @@ def _sift(
     is_plain = isinstance(source, Files) and not (source.watch or kafka or archive)
     stop = threading.Event() if is_plain else stop_on_signal()
     start_log()
+    shun_pandas()
 
     from sifter.bundle import load_bundle
     from sifter.cli.display import print_summary, progress_bar

@@ -10,7 +10,7 @@ import typer
 
 from sifter.cli import options
 from sifter.cli.knowledge import Birdies, Catalogs, Pointings, remember
-from sifter.cli.process import start_log, stop_on_signal
+from sifter.cli.process import shun_pandas, start_log, stop_on_signal
 from sifter.consumers.service import serve
 from sifter.consumers.settings import DEFAULT_NAME, Kafka, Team
 from sifter.errors import SifterError
@@ -152,6 +152,7 @@ def archive(
 
 def _begin() -> threading.Event:
     start_log()
+    shun_pandas()
     return stop_on_signal()
 
 
