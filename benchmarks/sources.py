@@ -186,18 +186,22 @@ def time_page(folder):
             url = server.stdout.readline().split()[-1]
             quiet = ["--disable-background-networking", "--disable-component-update"]
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
-            page = browser.new_page(viewport={"width": 1500, "height": 880}, bypass_csp=True)
-            page.add_init_script(watch)
-            page.goto(url)
+            openings = []
+            for _ in range(5):
+                for context in browser.contexts:
+                    context.close()
+                page = browser.new_page(viewport={"width": 1500, "height": 880}, bypass_csp=True)
+                page.add_init_script(watch)
+                page.goto(url)
+                openings.append(page.wait_for_function("times[0]").json_value())
             for count, key in enumerate("d" * 50 + "u" * 50 + "z", 1):
                 page.wait_for_function(f"times.length >= {count}")
                 page.wait_for_timeout(100)
                 page.keyboard.press(key)
-            opened, *steps = page.evaluate("times")
+            _, *steps = page.evaluate("times")
         finally:
             server.terminate()
-    print(f"the queue opens in {opened:.0f} ms")
-    for name, part in (("next", steps[:50]), ("label and next", steps[50:100])):
+    for name, part in (("opening", openings), ("next", steps[:50]), ("label and next", steps[50:100])):
         print(f"{name}: median {np.median(part):.0f} ms, slowest of {len(part)} {max(part):.0f} ms")
 
 

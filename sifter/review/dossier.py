@@ -12,7 +12,7 @@ from sifter.review.panels import Panels, draw_up
 from sifter.review.records import recover
 from sifter.sources.pointings import PointingIndex
 from sifter.sources.sky import is_placeholder
-from sifter.store.candidates import Stored
+from sifter.store.candidates import Stored, count_cluster_mates
 from sifter.store.sources import Listed
 
 
@@ -31,6 +31,7 @@ def compile_dossier(
     connection: sqlite3.Connection, candidate: Stored, listed: Listed | None, pointings: PointingIndex
 ) -> Dossier:
     recovered = recover(connection, candidate)
+    company = explanation.company(candidate, *count_cluster_mates(connection, candidate.number))
     missing = ""
     if not recovered:
         missing = "A row of a feature table has no fold to draw."
@@ -41,7 +42,7 @@ def compile_dossier(
         explanation.plain(os.path.basename(candidate.path)),
         explanation.facts(candidate, true_position(candidate, pointings)),
         explanation.why(candidate),
-        explanation.findings(recovered) if recovered else [],
+        [*(explanation.findings(recovered) if recovered else []), company],
         draw_up(recovered) if recovered else None,
         missing,
         listed,

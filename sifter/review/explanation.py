@@ -58,6 +58,14 @@ def findings(recovered: Recovered) -> list[Finding]:
     return [*found, Finding("Dispersion", text, _side(gain, 2, 4))]
 
 
+def company(candidate: Stored, mates: int, passed: int) -> Finding:
+    if candidate.outlier:
+        return Finding("Cluster", "an outlier: like nothing else near it in the night", None)
+    if not mates:
+        return Finding("Cluster", "shared with no other candidate", None)
+    return Finding("Cluster", f"shared with {mates:,} more, {passed:,} of them passed", _side(passed / mates, 0.1, 0.5))
+
+
 def _side(value: float, against_below: float, for_above: float) -> bool | None:
     return None if against_below <= value <= for_above else value > for_above
 

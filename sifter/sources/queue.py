@@ -110,7 +110,7 @@ def _join_namesakes(groups: list[_Group]) -> Iterator[_Group]:
 
 def _join_at_birdies(groups: Iterable[_Group], birdies: Birdies) -> Iterator[_Group]:
     """A learnt birdie needs one look, not hundreds. Whatever is accepted, dispersed or possibly known stays apart."""
-    alike = defaultdict(list)
+    alike: dict[Learnt, list[tuple[np.void, Fraction]]] = defaultdict(list)
     for group in groups:
         is_plain = not group.matches and not any(d["accepted"] or d["dispersed"] for d, _ in group.members)
         if is_plain and (learnt := birdies.learnt_at(group.members[0][0])):

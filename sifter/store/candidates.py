@@ -16,6 +16,12 @@ from sifter.store.schema import DETAILS
 from sifter.verdicts import REJECT
 
 SHORTEST_PREFIX = 6
+# A unit is stored in one run of numbers, so it ends where the first candidate of another begins.
+_UNIT = "(SELECT stream, unit FROM candidates WHERE number = ?1)"
+_IN_UNIT = f"""
+    number > coalesce((SELECT max(number) FROM candidates WHERE number < ?1 AND (stream, unit) != {_UNIT}), 0)
+    AND number < coalesce((SELECT min(number) FROM candidates WHERE number > ?1 AND (stream, unit) != {_UNIT}), 1 << 62)
+"""
 
 
 class Stored(NamedTuple):
@@ -90,9 +96,15 @@ def sample_outliers(connection: sqlite3.Connection, size: int) -> list[Stored]:
 
 def unit_of(connection: sqlite3.Connection, number: int) -> list[Stored]:
     """The candidates that were clustered together with this one."""
-    clauses = """WHERE number BETWEEN ?1 - 65536 AND ?1 + 65536
-                 AND (stream, unit) = (SELECT stream, unit FROM candidates WHERE number = ?1)"""
-    return _select(connection, clauses, number)
+    return _select(connection, f"WHERE {_IN_UNIT}", number)
+
+
+def count_cluster_mates(connection: sqlite3.Connection, number: int) -> tuple[int, int]:
+    """How many others of its unit are in this one's cluster, and how many of those were not rejected."""
+    query = f"""SELECT count(*), count(*) FILTER (WHERE verdict != ?2) FROM candidates JOIN details USING (number)
+                WHERE {_IN_UNIT} AND number != ?1 AND cluster = (SELECT cluster FROM details WHERE number = ?1)"""
+    mates, passed = connection.execute(query, (number, REJECT)).fetchone()
+    return mates, passed
 
 
 def place(connection: sqlite3.Connection, candidates: Iterable[Stored]) -> Placed:

@@ -12,7 +12,7 @@ from sources.handmade import add_to_store
 
 from sifter.review.exports import export
 from sifter.review.panels import draw_up
-from sifter.review.records import Recovered
+from sifter.review.records import Recovered, load_record
 from sifter.sources.birdies import read_birdies
 from sifter.store import candidates
 from sifter.store.database import connect
@@ -35,6 +35,7 @@ def test_show_judges_and_draws_a_file_alone(tmp_path):
 def test_show_takes_a_sources_id_and_says_why(folder, tmp_path):
     said = sifter("show", folder, f"S{stored(folder, 'mains.pfd').id[:12]}", "--out", tmp_path / "a.png").stdout
     assert "Accepted: " in said
+    assert "Cluster: shared with 2 more, 1 of them passed" in said
     assert "at the birdie of 50 Hz (site.birds, line 1)" in said
 
 
@@ -117,3 +118,12 @@ def test_hostile_text_stays_text_in_tables_commands_plots_and_the_terminal(hosti
     assert [shlex.split(command)[-1] for command in commands] == [HOSTILE_TEXT] * len(HOSTILE_NAMES)
     assert all(command.endswith(shlex.quote(HOSTILE_TEXT)) for command in commands)
     assert "\x1b" not in sifter("regroup", hostile_folder).stdout
+
+
+def test_a_rejects_planes_come_back_from_the_archive_of_a_night_without_files(tmp_path):
+    sifter("simulate", "--archive", tmp_path / "archive", "-n", 40, "--workers", 1)
+    sifter("replay", tmp_path / "archive", "--out", tmp_path / "out", "--workers", 1)
+    with connect(tmp_path / "out") as connection:
+        reject = candidates.sample_rejects(connection, 40)[-1]
+        assert candidates.arrays(connection, reject.number)[1] is None
+        assert load_record(connection, reject.id)["planes"].std() > 5
