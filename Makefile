@@ -36,7 +36,9 @@ lint: .venv/.dev
 	"$(CURDIR)/$(BIN)/mypy" --cache-dir "$(CURDIR)/.mypy_cache" sifter && "$(CURDIR)/$(BIN)/lint-imports" --no-cache
 
 model: .venv/.dev
-	$(BIN)/python -m sifter.models.training --seed $(SEED) --out models/shipped
+	rm -rf build/model
+	$(BIN)/sifter train --from-scratch --seed $(SEED) --out build/model
+	rm -rf models/shipped && mv build/model models/shipped
 
 bench: install
 	$(BIN)/python benchmarks/speed.py

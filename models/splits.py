@@ -9,12 +9,14 @@ from scipy.sparse.csgraph import connected_components
 from sifter.arrays import Ints
 from sifter.formats.fold import DISPERSION_S
 from sifter.models.datasets import Dataset
+from sifter.sources import sky
 
 # Unnamed pulsars are taken for one if their DMs agree and their periods are in a simple ratio. Joining two
 # different ones costs little, so the tolerances are wide.
 _RATIOS = np.unique([a / b for a in range(1, 9) for b in range(1, 21)])
 _PERIOD_TOLERANCE = 1.5e-4  # For the Earth's motion and an orbit.
 _DM_TOLERANCE = 0.025
+_HARMONIC_REACH_DEG = 2.0  # Farther apart only equal periods count, or chance ratios would chain a whole survey.
 _SAME_START_DAYS = 5 / 86400
 
 
@@ -48,11 +50,14 @@ def _alike_pulsars(dataset: Dataset) -> Iterator[tuple[Ints, Ints]]:
     dm_error = (
         _DM_TOLERANCE * dm + 1 + np.nan_to_num(duty * period_s * centre_mhz**3 / (2 * DISPERSION_S * bandwidth_mhz))
     )
+    ra_deg, dec_deg = records["ra_deg"][rows], records["dec_deg"][rows]
+    places = sky.unit_vectors(np.where(sky.is_placeholder(ra_deg, dec_deg), np.nan, ra_deg), dec_deg)
     for one, row in enumerate(rows):
         near = np.flatnonzero(np.abs(dm - dm[one]) <= dm_error + dm_error[one])
         ratios, error = period_s[near] / period_s[one], period_error[near] + period_error[one]
         low, high = (np.searchsorted(_RATIOS, ratios * (1 + side * error)) for side in (-1, 1))
-        alike = rows[near[high > low]]
+        beside = ~(sky.separation_deg(places[near], places[one]) > _HARMONIC_REACH_DEG)
+        alike = rows[near[(np.abs(ratios - 1) <= error) | (beside & (high > low))]]
         yield np.full(len(alike), row), alike
 
 

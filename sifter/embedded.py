@@ -22,6 +22,7 @@ from sifter.formats.names import BEAM_PATTERN
 from sifter.producers.folder import load
 from sifter.producers.inputs import Files, Input, Tally, archives_of
 from sifter.producers.intake import beams_of, check_input, counted, take_in
+from sifter.producers.table import names_tables, read_tables
 from sifter.store import provisional
 from sifter.store.database import connect, sole_writer
 from sifter.store.journal import open_journal, remove_journal
@@ -125,6 +126,8 @@ def run_input(
 ) -> Tally:
     """As `run`, for any input. Setting `stop` ends a watch; it leaves a finite input to be resumed, and raises."""
     tally, stop = check_input(source), stop or threading.Event()
+    if isinstance(source, Files) and not (source.watch or archive) and names_tables(source.paths, bundle):
+        return sift_batches(read_tables(source.paths, bundle), out, bundle, workers, on_progress)
     with _judging(out, bundle, workers, beams_of(source)) as judge:
         if isinstance(source, Files) and not source.watch and not archive and not (out / JOURNAL).exists():
             examine = partial(judge.pool.follow, _examine)

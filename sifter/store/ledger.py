@@ -11,7 +11,7 @@ import numpy as np
 
 from sifter.arrays import Floats, Ints, Records
 from sifter.errors import SifterError
-from sifter.reduction.record import SCALARS
+from sifter.reduction.record import SCALARS, is_from_table
 from sifter.store.schema import DETAILS
 from sifter.stream import Entry
 from sifter.verdicts import OUTCOME, REJECT, VERDICTS
@@ -164,7 +164,7 @@ class Ledger:
             ),
         )
         sampled = np.array([entry.id.startswith(_SAMPLED_REJECTS) for entry in entries])
-        kept = np.flatnonzero(sampled | (outcomes["verdict"] != REJECT)).tolist()
+        kept = np.flatnonzero((sampled | (outcomes["verdict"] != REJECT)) & ~is_from_table(records)).tolist()
         self.connection.executemany(
             "INSERT INTO planes VALUES (?, ?)", ((first + i, records["planes"][i].tobytes()) for i in kept)
         )
