@@ -18,6 +18,8 @@ from sifter.models.presets import Preset
 from sifter.verdicts import MergeSettings, log_odds, probability
 
 _MAX_WINDOW_EFFECT = 0.19  # The most by which a candidate's company may move its score.
+# On simulated folds the vote adds next to nothing to the CNN, but on real ones it holds back some of its mistakes.
+_LEAST_VOTE_WEIGHT = 0.2
 _RIDGE = 0.05  # In examples. It keeps the weights finite when the held-out examples part perfectly.
 
 
@@ -63,6 +65,7 @@ def fit_merge(branches: Floats, is_pulsar: Bools, prior_odds: float, voting: Vot
     # A probability moves by at most a quarter of its log-odds, and the vote's odds by `mate_weight` each way.
     swayable = voting.voters is not None and voting.mate_weight > 1
     limit = 4 * _MAX_WINDOW_EFFECT / (2 * math.log(voting.mate_weight)) if swayable else None
-    fit = minimize(loss, [1.0, 0.0, 0.0], jac=True, bounds=[(0, None), (0, limit), (None, None)], tol=1e-12)
+    bounds = [(0, None), (_LEAST_VOTE_WEIGHT, limit), (None, None)]
+    fit = minimize(loss, [1.0, _LEAST_VOTE_WEIGHT, 0.0], jac=True, bounds=bounds, tol=1e-12)
     cnn_weight, cluster_weight, bias = map(float, fit.x)
     return MergeSettings(cnn_weight, cluster_weight, bias + math.log(prior_odds))

@@ -20,9 +20,10 @@ class MergeSettings:
     cluster_weight: float
     bias: float
     accept_score: float = 0.5
-    branch_score: float = 0.95  # A branch that scores this much is sure; if it is outvoted, the two disagree.
+    branch_score: float = 0.95  # From here the CNN is sure; if it is outvoted, the branches disagree.
+    vote_score: float = 0.985  # Likewise the clustering, whose votes are coarser.
     outlier_snr: float = 10.0  # An outlier is significant unless it is fainter than this,
-    outlier_score: float = 0.2  # or scores less than this in both branches.
+    outlier_score: float = 0.5  # or scores less than this in both branches.
 
 
 def probability(log_odds: Floats) -> Floats:
@@ -49,7 +50,7 @@ def merge(settings: MergeSettings, cnn_log_odds: Floats, first: Records, second:
         settings.cnn_weight * cnn_log_odds + settings.cluster_weight * log_odds(cluster_score) + settings.bias
     )
     higher = np.fmax(cnn_score, cluster_score)
-    disputed = higher >= settings.branch_score
+    disputed = (cnn_score >= settings.branch_score) | (cluster_score >= settings.vote_score)
     unexplained = outlier & ~(snr < settings.outlier_snr) & (higher >= settings.outlier_score)
     outcomes["verdict"] = np.select([score >= settings.accept_score, disputed | unexplained], [ACCEPT, REVIEW], REJECT)
     return outcomes
