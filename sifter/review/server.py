@@ -25,7 +25,8 @@ from sifter.store.candidates import Stored
 from sifter.store.database import connect
 
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-_PATIENCE_S = 0.4  # How long the queue waits for a regrouping before it shows the last one.
+_PATIENCE_S = 0.4  # How long the queue waits for a regrouping before it shows the last one,
+_QUICK_CANDIDATES = 50_000  # if the store is small enough for that to be worth it.
 _MOST_AUDITED = 5000
 _PORTS_TRIED = 20
 
@@ -58,7 +59,8 @@ def create_app(folder: Path, reviewer: str, access: Access) -> FastAPI:
 
     @app.get("/api/queue")
     def queue() -> Response:
-        is_behind, grouping = live.refresh(_PATIENCE_S), live.view.grouping
+        is_behind = live.refresh(_PATIENCE_S if live.view.grouping.candidates < _QUICK_CANDIDATES else 0)
+        grouping = live.view.grouping
         content = {
             "folder": plain(folder.resolve().name),
             "stamp": grouping.stamp,

@@ -55,7 +55,7 @@ def test_with_positions_shuffled_under_one_in_a_hundred_is_named(real_data, resu
     with connect(results) as connection:
         found = np.concatenate([read_passed(connection, None), *read_rejects(connection, None)])
     found = found[found["located"]]
-    rng, named, shuffles = np.random.default_rng(0), 0, 60
+    rng, named, shuffles = np.random.default_rng(0), 0, 200
     for _ in range(shuffles):
         moved, order = found.copy(), rng.permutation(len(found))
         moved["ra_deg"], moved["dec_deg"] = found["ra_deg"][order], found["dec_deg"][order]
