@@ -19,21 +19,19 @@ class Finding(NamedTuple):
 
 
 def why(candidate: Stored) -> str:
-    cnn, vote, bar = candidate.cnn_score, candidate.cluster_score, MergeSettings.branch_score
-    scores = f"the clustering's vote is {vote:.2f}"
-    scores = f"there is no fold for the CNN; {scores}" if cnn is None else f"the CNN scores it {cnn:.2f} and {scores}"
-    for_it = [
-        name for name, score in (("the CNN", cnn), ("the clustering", vote)) if score is not None and score >= bar
-    ]
-    if candidate.verdict == REJECT:
-        return f"Rejected: no branch takes it for a pulsar ({scores})."
+    """The store keeps no bundle's settings, so a branch is called sure by the default ones."""
+    cnn, vote = candidate.cnn_score, candidate.cluster_score
+    scores = f"the CNN scores it {cnn:.2f} and" if cnn is not None else "with no fold for the CNN,"
+    scores += f" the clustering's vote is {vote:.2f}, for a score of {candidate.score:.2f}"
     if candidate.verdict == ACCEPT:
-        return f"Accepted: {scores}, which together give {candidate.score:.2f}."
-    if not for_it and candidate.outlier:
-        return f"For review: no branch takes it for a pulsar ({scores}), but it is significant and like nothing else."
-    if len(for_it) == 1 and cnn is not None:
-        return f"For review: only {for_it[0]} takes it for a pulsar ({scores})."
-    return f"For review: {scores}, which together give only {candidate.score:.2f}."
+        return f"Accepted: {scores}."
+    if candidate.verdict == REJECT:
+        return f"Rejected: {scores}. Neither branch is sure enough to ask for a review."
+    branches = ("the CNN", cnn or 0.0, MergeSettings.branch_score), ("the clustering", vote, MergeSettings.vote_score)
+    sure = " and ".join(name for name, score, bar in branches if score >= bar)
+    if candidate.outlier and not sure:
+        return f"For review: {scores}. That is too low to accept, but it is a significant outlier."
+    return f"For review: {scores}. That is too low to accept, but {sure or 'one branch'} would take it for a pulsar."
 
 
 def findings(recovered: Recovered) -> list[Finding]:

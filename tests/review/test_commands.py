@@ -10,6 +10,7 @@ from matplotlib.image import imread
 from review.hostile import HOSTILE_NAMES, HOSTILE_TEXT
 from sources.handmade import add_to_store
 
+from sifter.review.explanation import why
 from sifter.review.exports import export
 from sifter.review.panels import draw_up
 from sifter.review.records import Recovered, load_record
@@ -49,6 +50,21 @@ def test_show_takes_a_sources_id_and_says_why(folder, tmp_path):
 )
 def test_show_names_the_cause_when_it_cannot(folder, arguments, cause):
     assert cause in sifter("show", *arguments, status=1, cwd=folder.parent).stderr
+
+
+@pytest.mark.parametrize(
+    ("verdict", "cnn", "vote", "outlier", "words"),
+    [
+        ("reject", 0.7, 0.1, 0, "Rejected: the CNN scores it 0.70 and the clustering's vote is 0.10"),
+        ("review", 1.0, 0.1, 1, "but the CNN would take it"),
+        ("review", 0.1, 1.0, 0, "but the clustering would take it"),
+        ("review", 0.6, 0.1, 1, "a significant outlier"),
+        ("accept", None, 1.0, 0, "Accepted: with no fold for the CNN"),
+    ],
+)
+def test_the_reason_for_a_verdict_names_what_decided_it(folder, verdict, cnn, vote, outlier, words):
+    changes = {"verdict": verdict, "cnn_score": cnn, "cluster_score": vote, "outlier": outlier}
+    assert words in why(stored(folder, "first.pfd")._replace(**changes))
 
 
 def test_a_pulse_that_drifts_late_peaks_at_a_longer_period(records):
