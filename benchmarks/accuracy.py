@@ -29,7 +29,7 @@ from sifter.reduction.record import RECORD, reduce
 from sifter.verdicts import VERDICTS
 from sifter.workers import Workers
 
-NIGHT_SEED = 4242
+NIGHT_SEED = 5151
 ABLATION_EXAMPLES = 40_000
 
 

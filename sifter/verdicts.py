@@ -20,10 +20,10 @@ class MergeSettings:
     cluster_weight: float
     bias: float
     accept_score: float = 0.5
-    branch_score: float = 0.95  # From here the CNN is sure; if it is outvoted, the branches disagree.
+    branch_score: float = 0.96  # From here the CNN is sure; if it is outvoted, the branches disagree.
     vote_score: float = 0.985  # Likewise the clustering, whose votes are coarser.
     outlier_snr: float = 10.0  # An outlier is significant unless it is fainter than this,
-    outlier_score: float = 0.5  # or scores less than this in both branches.
+    outlier_score: float = 0.7  # or scores less than this in both branches.
 
 
 def probability(log_odds: Floats) -> Floats:

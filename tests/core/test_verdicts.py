@@ -21,11 +21,11 @@ def outcome(cnn, first, second, outlier=False, snr=20.0):
         (6, 0.99, True, 20, "accept"),
         (-6, 0.01, False, 20, "reject"),
         (-3, 0.99, False, 20, "review"),
-        (3, 0.01, False, 20, "review"),
-        (-2, 0.6, True, 20, "review"),
-        (-2, 0.6, True, 5, "reject"),
+        (3.3, 0.01, False, 20, "review"),
+        (-2, 0.75, True, 20, "review"),
+        (-2, 0.75, True, 5, "reject"),
         (-6, 0.01, True, 20, "reject"),
-        (np.nan, 0.6, True, np.nan, "review"),
+        (np.nan, 0.75, True, np.nan, "review"),
     ],
 )
 def test_disagreement_and_significant_outliers_go_to_review(cnn, vote, outlier, snr, verdict):

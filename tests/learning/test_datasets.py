@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from sifter.models.datasets import Injections, load_dataset
 from sifter.models.splits import deal_folds, find_groups
 from sifter.producers.simulator.injection import inject
 from sifter.reduction.record import reduce
+from sifter.store.labels import add_label
 from support import SYNTHETIC
 
 LABELS = {"pulsar.pfd": True, "msp.pfd": True, "noise.pfd": False, "zero_dm.pfd": False}
@@ -63,6 +65,14 @@ def test_faulty_lists_are_refused_by_cause(classes, content, cause):
     (classes / "list.txt").write_text(content)
     with pytest.raises(SifterError, match=cause):
         labels_in(classes / "list.txt")
+
+
+def test_reviewers_labels_are_labels(classes, tmp_path):
+    for result in package.sift(classes, tmp_path / "out").results:
+        label = "T1_CAND" if LABELS[Path(result.path).name] else "RFI"
+        add_label(tmp_path / "out", "observer", result.id, result.path, label)
+    assert labels_in(tmp_path / "out") == LABELS
+    assert set(load_dataset([tmp_path / "out"]).about["id"]) == set(load_dataset([classes], workers=1).about["id"])
 
 
 def test_arrays_are_read_once_their_band_is_known(tmp_path):

@@ -1,0 +1,41 @@
+import pytest
+from sklearn.metrics import average_precision_score
+
+from support import read_csv, sifter, verdicts_by_name
+
+
+@pytest.fixture(scope="module")
+def judged(real_data, tmp_path_factory):
+    """Each row of labels.csv, joined with its row of verdicts.csv."""
+    out = tmp_path_factory.mktemp("real")
+    sifter("run", real_data / "pfd", real_data / "phcx", "--out", out)
+    verdicts, labels = verdicts_by_name(out), read_csv(real_data / "labels.csv")
+    assert len(verdicts) == len(labels)
+    return [verdicts[row["path"].split("/")[-1]] | row for row in labels if row["label"] != "doubtful"]
+
+
+def assert_meets(rows, precision, mistakes):
+    is_pulsar = [row["label"] == "pulsar" for row in rows]
+    assert average_precision_score(is_pulsar, [float(row["score"]) for row in rows]) >= precision
+    assert sum((row["verdict"] == "accept") != truth for row, truth in zip(rows, is_pulsar, strict=True)) <= mistakes
+
+
+def test_pfd_files_get_under_a_third_of_pics_resnets_11_mistakes(judged):
+    rows = [row for row in judged if row["pics_resnet"]]
+    assert len(rows) == 105
+    assert_meets(rows, precision=0.995, mistakes=3)
+
+
+def test_phcx_files_are_judged_by_the_same_model(judged):
+    assert_meets([row for row in judged if row["path"].startswith("phcx")], precision=0.98, mistakes=2)
+
+
+def test_no_pulsar_folded_with_one_sub_band_is_rejected(judged):
+    verdicts = [row["verdict"] for row in judged if row["path"].startswith("pfd") and not row["pics_resnet"]]
+    assert len(verdicts) == 9
+    assert "reject" not in verdicts
+
+
+def test_few_non_pulsars_go_to_review(judged):
+    verdicts = [row["verdict"] for row in judged if row["label"] == "nonpulsar"]
+    assert verdicts.count("review") <= 0.05 * len(verdicts)
