@@ -2,6 +2,7 @@
 
 import keras
 import numpy as np
+import onnx
 import tensorflow as tf
 import tf2onnx
 
@@ -25,8 +26,22 @@ def export(model: keras.Model, sample: Records) -> Network:
         return model({port.name: value for port, value in zip(ports, inputs, strict=True)}, training=False)
 
     graph, _ = tf2onnx.convert.from_function(tf.function(infer), ports, opset=_OPSET)
-    network = Network(graph.SerializeToString())
+    network = Network(_with_stable_names(graph))
     error = np.abs(network(sample) - np.asarray(model(feed(model, sample), training=False))).max()
     if not error <= TOLERANCE:
         raise RuntimeError(f"ONNX and Keras differ by {error:g} on the {model.name}")
     return network
+
+
+def _with_stable_names(model: onnx.ModelProto) -> bytes:
+    """tf2onnx names and orders constants differently each time, which would give equal weights two identities."""
+    constants = {constant.name: constant for constant in model.graph.initializer}
+    names: dict[str, str] = {}
+    for node in model.graph.node:
+        node.input[:] = [names.setdefault(n, f"constant_{len(names)}") if n in constants else n for n in node.input]
+    for old, new in names.items():
+        constants[old].name = new
+    del model.graph.initializer[:]
+    model.graph.initializer.extend(constants[old] for old in names)
+    content: bytes = model.SerializeToString()
+    return content

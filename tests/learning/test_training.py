@@ -77,7 +77,9 @@ def test_fine_tuning_keeps_what_was_learnt_and_compares_with_the_old_model(bundl
     assert tuned.training["fine_tuned_from"] == bundle.identity
     assert np.abs(tuned.cnn_weights - bundle.cnn_weights).mean() > 0
     assert roc_auc_score(examples.is_pulsar, stages.score(tuned, examples.records)) > 0.98
-    assert "Left out: 33" in sifter("evaluate", night, "--model", tmp_path).stdout
+    unseen = 420 - len(tuned.learnt_ids)
+    assert f"On {unseen} held-out candidates" in printed
+    assert f"on {unseen} candidates" in sifter("evaluate", night, "--model", tmp_path).stdout
 
 
 def test_too_few_labels_without_the_simulator_are_refused(tmp_path):
