@@ -41,6 +41,7 @@ SAVED = {
     "header, BOM and CRLF": "\ufeff" + text(HEADED, end="\r\n"),
     "title and empty rows": "Candidates of the north\n\n" + text(HEADED, end="\n,,,,,,,,\n"),
     "semicolons and decimal commas": text(HEADED, ";").replace(".", ","),
+    "units under the header": text([HEADED[0], ["(counts)"] * 8 + [""], *ROWS]),
     "tabs": text(HEADED, "\t"),
     "spaces": text(ROWS, "   "),
     "quoted": text([[f'"{cell}"' for cell in row] for row in HEADED]),
@@ -95,7 +96,7 @@ def trained(tmp_path_factory):
 
 def test_a_run_gives_each_row_a_verdict_and_quarantines_faulty_rows(trained, tmp_path):
     rows = [row[:8] for row in ROWS]
-    rows[2][4], rows[5][0] = "", "high"
+    rows[2][4], rows[5][0] = "", "#DIV/0!"
     (tmp_path / "new.csv").write_text(text([NAMES, *rows]))
     for _ in range(2):
         sifter("run", tmp_path / "new.csv", "--out", tmp_path / "out", "--model", trained[1], status=3)
@@ -107,7 +108,7 @@ def test_a_run_gives_each_row_a_verdict_and_quarantines_faulty_rows(trained, tmp
     empty, word = read_csv(tmp_path / "out/quarantine.csv")
     assert (empty["path"], word["path"]) == (f"{tmp_path}/new.csv#3", f"{tmp_path}/new.csv#6")
     assert "line 4: column 5 is empty" in empty["reason"]
-    assert "'high', which is not a number" in word["reason"]
+    assert "'DIV/0!', which is not a number" in word["reason"]
 
 
 def test_evaluation_leaves_out_what_the_model_learnt_from(trained):
