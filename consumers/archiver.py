@@ -9,9 +9,9 @@ from kafka import TopicPartition
 
 from sifter.consumers.deployment import CANDIDATES, join
 from sifter.consumers.inbox import Inbox
-from sifter.consumers.service import Round
 from sifter.consumers.settings import Kafka
 from sifter.errors import SifterError
+from sifter.monitoring.rounds import Round
 from sifter.producers.archive import ArchiveWriter, part_name
 from sifter.producers.rows import decode_piece
 from sifter.store.database import sole_writer
@@ -35,7 +35,8 @@ def rounds(kafka: Kafka, folder: Path, follow: bool, stop: threading.Event) -> I
                     else:
                         unwritten[part_name(piece)] = partition, first, count
                 inbox.commit({partition: first for partition, first, _ in sorted(unwritten.values(), reverse=True)})
-                yield Round(taken, given, sum(count for *_, count in unwritten.values()), inbox.lag)
+                held = sum(count for *_, count in unwritten.values())
+                yield Round(taken, given, held, inbox.lag, inbox.busy_s())
 
 
 def _identity(folder: Path) -> str:

@@ -13,6 +13,7 @@ from contextlib import suppress
 from functools import partial
 
 from sifter.errors import SifterError
+from sifter.monitoring.events import event
 
 _FAULTS = (1, 2)  # The exit statuses of a service that has said what is wrong. Starting it again would not mend that.
 _MOST_STARTS, _WITHIN_S = 10, 60.0
@@ -40,7 +41,8 @@ class Child:
             raise SifterError(
                 f"the {self.name} died {_MOST_STARTS} times in {_WITHIN_S:g} s, last with status {status}"
             )
-        log.warning("the %s died with status %d: starting it again", self.name, status)
+        facts = event("restarted", child=self.name, status=status)
+        log.warning("the %s died with status %d: starting it again", self.name, status, extra=facts)
         self._start()
 
     def ask_to_stop(self) -> None:
@@ -51,7 +53,7 @@ class Child:
         try:
             self._process.wait(max(deadline - time.monotonic(), 0))
         except subprocess.TimeoutExpired:
-            log.warning("the %s did not stop in time and is killed", self.name)
+            log.warning("the %s did not stop in time and is killed", self.name, extra=event("killed", child=self.name))
             with suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()

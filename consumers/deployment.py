@@ -13,6 +13,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 
 from sifter.consumers.settings import SECURITY_KEYS, Kafka
 from sifter.errors import SifterError
+from sifter.monitoring.events import event
 
 Result = TypeVar("Result")
 
@@ -67,12 +68,14 @@ class Deployment:
                 if self.stop.is_set() and waited_s >= _GIVE_UP_S:
                     raise SifterError(f"stopped while Kafka at {servers} was away; a restart loses nothing") from None
                 if not warned and waited_s > 1:
-                    log.warning("waiting for Kafka at %s (%s)", servers, type(error).__name__)
+                    log.warning(
+                        "waiting for Kafka at %s (%s)", servers, type(error).__name__, extra=event("broker_away")
+                    )
                     warned = True
                 time.sleep(0.2)
             else:
                 if warned:
-                    log.warning("Kafka at %s is back", servers)
+                    log.warning("Kafka at %s is back", servers, extra=event("broker_back"))
                 return result
 
     def consumer(self, group: str | None = None, **settings: object) -> KafkaConsumer:
@@ -107,7 +110,7 @@ class Deployment:
 
     def dead_letter(self, source: str, reason: str, message: bytes = b"", lost: bool = False) -> None:
         """Report a message that cannot be used, or with `lost` candidates that will get no verdict."""
-        log.error("%s: %s", source, reason)
+        log.error("%s: %s", source, reason, extra=event("dead_letter", source=source, reason=reason, lost=lost))
         texts = {"service": self.service, "source": source, "reason": reason, "lost": str(lost).lower()}
         headers = [(name, text.encode(errors="replace")) for name, text in texts.items()]
         self.publish(DEAD_LETTERS, message[:MAX_MESSAGE_BYTES], headers=headers)

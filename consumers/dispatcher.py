@@ -16,10 +16,10 @@ from sifter.consumers.deployment import CANDIDATES, MAX_MESSAGE_BYTES, STATE, VO
 from sifter.consumers.inbox import WAIT_S, Inbox, place
 from sifter.consumers.jobs import Fuse, Groups, Job
 from sifter.consumers.messages import decode_votes, encode_votes
-from sifter.consumers.service import Round
 from sifter.consumers.settings import Kafka
 from sifter.consumers.windows import Part, Windows
 from sifter.errors import SifterError
+from sifter.monitoring.rounds import Round
 from sifter.producers.rows import Undecodable, decode_piece
 
 _FUSED_AT_ONCE = 512  # Candidates in a job.
@@ -54,6 +54,7 @@ class Dispatcher:
         self._inbox = Inbox(deployment, "clusterer", {CANDIDATES: decode_piece})
         self._unfused: deque[Part] = deque()
         self.busy: dict[int, Callable[..., None]] = {}  # What to do with each working group's answer.
+        self._started_at, self._busy_s = [0.0] * groups.count, [0.0] * groups.count
         self._gaps: dict[str, _Gap] = {}
         self._commit_due, self._has_work = 0.0, False
 
@@ -71,8 +72,19 @@ class Dispatcher:
         self._has_work = worked or bool(given)
         if stopping or time.monotonic() >= self._commit_due:
             self._commit()
-        held = sum(unit.size for windows in self._open.values() for unit in windows.units.values())
-        return Round(taken, given, held, self._inbox.lag)
+        units = [unit for windows in self._open.values() for unit in windows.units.values()]
+        busy_s, self._busy_s = self._busy_s, [0.0] * self._groups.count
+        return Round(
+            taken,
+            given,
+            held=sum(unit.size for unit in units),
+            lag=self._inbox.lag,
+            busy_s=sum(busy_s),
+            workers=self._groups.count,
+            windows=sum(unit.first is None for unit in units),
+            group_busy_s=busy_s,
+            awaits_answer=bool(self.busy),
+        )
 
     def _take(self) -> int:
         waiting = [windows for windows in self._open.values() if max(windows.units) > windows.next + 1]
@@ -98,6 +110,7 @@ class Dispatcher:
         for group in range(self._groups.count):
             if group not in self.busy and (work := self._next_job()):
                 job, self.busy[group] = work
+                self._started_at[group] = time.monotonic()
                 self._groups.start(group, job)
         return bool(self.busy)
 
@@ -116,6 +129,7 @@ class Dispatcher:
         answered = False
         for group in list(self.busy):
             if answer := self._groups.answer(group):
+                self._busy_s[group] += time.monotonic() - self._started_at[group]
                 self.busy.pop(group)(*answer)
                 answered = True
         return answered

@@ -10,6 +10,7 @@ from kafka import OffsetAndMetadata, TopicPartition, errors
 
 from sifter.consumers.deployment import STATE, TIMEOUT_MS, Deployment
 from sifter.errors import SifterError
+from sifter.monitoring.events import event
 from sifter.producers.rows import Undecodable
 
 Content = TypeVar("Content")
@@ -48,6 +49,7 @@ class Inbox(Generic[Content]):
         self._consumer = deployment.consumer(group)
         self._committed: dict[TopicPartition, int] = {}
         self._committed_at = self._heard_at = time.monotonic()
+        self._woke_at: float | None = None
         self.positions = dict(starts or {})  # The offset after the last message taken.
         partitions = [partition for topic in decoders for partition in deployment.topics[topic].partitions]
         if shared:
@@ -65,7 +67,9 @@ class Inbox(Generic[Content]):
     def take(self, wait_s: float = WAIT_S) -> list[Letter[Content]]:
         """The next few messages, each partition's in order."""
         letters = []
-        for partition, messages in self._poll(wait_s).items():
+        polled = self._poll(wait_s)
+        self._woke_at = time.monotonic() if polled else None
+        for partition, messages in polled.items():
             for message in messages:
                 try:
                     content = self._decoders[partition.topic](message.value or b"")
@@ -75,6 +79,10 @@ class Inbox(Generic[Content]):
                     letters.append(Letter(partition, message.offset, content))
                 self.positions[partition] = message.offset + 1
         return letters
+
+    def busy_s(self) -> float:
+        """The time since the last `take` had its messages, or 0 if it had none."""
+        return 0.0 if self._woke_at is None else time.monotonic() - self._woke_at
 
     def pause(self, partitions: Collection[TopicPartition]) -> None:
         """Take nothing from these, and resume the rest."""
@@ -91,7 +99,7 @@ class Inbox(Generic[Content]):
         try:
             self._consumer.commit({p: OffsetAndMetadata(at, "", -1) for p, at in offsets.items()}, TIMEOUT_MS)
         except (errors.RetriableError, errors.CommitFailedError, errors.RebalanceInProgressError) as error:
-            log.info("offsets were not committed this time: %s", type(error).__name__)
+            log.info("offsets were not committed this time: %s", type(error).__name__, extra=event("uncommitted"))
         else:
             self._committed, self._committed_at = offsets, time.monotonic()
 

@@ -10,6 +10,8 @@ from pathlib import Path
 
 from sifter.consumers.settings import Kafka, Team
 from sifter.errors import SifterError
+from sifter.monitoring.settings import Monitoring
+from sifter.monitoring.targets import target_file
 from sifter.producers.inputs import Files, Input
 
 MPI_HINT = "the clusterer needs MPI: pip install '.[mpi]' in pulsar-sifter's folder"
@@ -24,13 +26,26 @@ def find_mpiexec() -> str:
 
 
 def commands(
-    kafka: Kafka, team: Team, model: Path | None, source: Input, journal: Path, out: Path, archive: Path | None
+    kafka: Kafka,
+    team: Team,
+    model: Path | None,
+    source: Input,
+    journal: Path,
+    out: Path,
+    archive: Path | None,
+    monitoring: Monitoring,
 ) -> dict[str, list[str]]:
     """By the services' names. They wait for the broker without limit, as it was there at the start."""
     shared = _options(kafka=kafka.servers, name=kafka.name, kafka_config=kafka.client_file, wait=math.inf)
+    shared += _options(log_format=monitoring.log_format, log_level=monitoring.log_level)
+    shared += _options(metrics_host=monitoring.host, stuck_after=monitoring.stuck_s)
+    found: dict[str, list[str]] = {}
 
-    def command(service: str, *arguments: str, **options: object) -> list[str]:
-        return [sys.executable, "-P", "-m", "sifter", service, *shared, *_options(**options), *arguments]
+    def add(name: str, command: str, *arguments: str, **options: object) -> None:
+        port = monitoring.port and monitoring.port + len(found)
+        metrics = _options(metrics_port=port, metrics_file=target_file(out, name))
+        own = [*(["--no-metrics"] if monitoring.metrics is False else metrics), *_options(**options), *arguments]
+        found[name] = [sys.executable, "-P", "-m", "sifter", command, *shared, *own]
 
     if isinstance(source, Files):
         arguments = [*(["--watch"] if source.watch else []), "--", *source.paths]
@@ -41,14 +56,15 @@ def commands(
         start, end = (moment and moment.isoformat() for moment in (source.start, source.end))
         arguments = ["--replay", "--", os.fspath(source.archive)]
         options = {"speed": source.speed, "start": start, "end": end}
-    cluster = command("cluster", model=model, group_size=team.group_size)
-    return {
-        "producer": command("produce", *arguments, model=model, journal=journal, workers=team.readers, **options),
-        **{f"scorer {number + 1}": command("score", model=model) for number in range(team.scorers)},
-        "clusterer": [find_mpiexec(), "-n", str(team.ranks), *cluster],
-        "merger": command("merge", model=model, out=out),
-        **({"archiver": command("archive", "--", os.fspath(archive))} if archive else {}),
-    }
+    add("producer", "produce", *arguments, model=model, journal=journal, workers=team.readers, **options)
+    add("clusterer", "cluster", model=model, group_size=team.group_size)
+    found["clusterer"][:0] = [find_mpiexec(), "-n", str(team.ranks)]
+    add("merger", "merge", model=model, out=out)
+    for number in range(team.scorers):
+        add(f"scorer {number + 1}", "score", model=model)
+    if archive:
+        add("archiver", "archive", "--", os.fspath(archive))
+    return found
 
 
 def _options(**options: object) -> list[str]:

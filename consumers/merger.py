@@ -18,9 +18,10 @@ from sifter.bundle import Bundle
 from sifter.consumers.deployment import CANDIDATES, SCORES, VERDICTS, VOTES, Deployment, join
 from sifter.consumers.inbox import WAIT_S, Inbox
 from sifter.consumers.messages import Scores, Votes, decode_scores, decode_votes, encode_verdicts
-from sifter.consumers.service import Round
 from sifter.consumers.settings import Kafka
 from sifter.errors import SifterError
+from sifter.monitoring.rounds import Round
+from sifter.producers.inputs import REPLAY_MARK
 from sifter.producers.rows import decode_piece
 from sifter.store import offsets, provisional
 from sifter.store.database import connect, sole_writer
@@ -72,13 +73,18 @@ class Merger:
             else:
                 self._votes.append((offset, content))
         with self._connection:
-            taken = sum(map(self._add_scores, scores))
+            new = [each for each in scores if self._is_new(each)]
+            taken = sum(map(self._add_scores, new))
             self._save_offsets()
-        given = self._merge_next() if self._next_is_scored() or self._next_has_expired() else 0
-        if taken or given:
+        busy_s, started = self._inbox.busy_s(), time.monotonic()
+        done = self._merge_next() if self._next_is_scored() or self._next_has_expired() else Round()
+        if done.given:
+            busy_s += time.monotonic() - started
+        if taken or done.given:
             self._waiting = provisional.count(self._connection)
         self._inbox.commit(self._saved)  # Only so that Kafka's tools show the lag.
-        return Round(taken, given, self._waiting, self._inbox.lag)
+        skipped = [file for each in new for file in each.piece.skipped]
+        return done._replace(taken=taken, held=self._waiting, lag=self._inbox.lag, busy_s=busy_s, skipped=skipped)
 
     def _to_pause(self) -> list[TopicPartition]:
         scores, paused = self._topics[SCORES].partitions, []
@@ -87,11 +93,14 @@ class Merger:
             paused = [partition for partition in scores if partition.partition != wanted]
         return paused + self._topics[VOTES].partitions if len(self._votes) >= _MOST_VOTES else paused
 
+    def _is_new(self, scores: Scores) -> bool:
+        """True once for each message of candidates."""
+        if is_new := scores.offset >= self._scored.get(scores.partition, 0):
+            self._scored[scores.partition] = scores.offset + 1
+        return is_new
+
     def _add_scores(self, scores: Scores) -> int:
         piece = scores.piece
-        if scores.offset < self._scored.get(scores.partition, 0):
-            return 0
-        self._scored[scores.partition] = scores.offset + 1
         self._ledger.add_files(piece.skipped)
         if piece.unit <= self._ledger.last_unit(piece.stream):
             return 0
@@ -120,7 +129,7 @@ class Merger:
         if expired in self._topics[SCORES].partitions:
             self._forgone = {p.partition: end for p, end in self._deployment.ends(CANDIDATES).items()}
 
-    def _merge_next(self) -> int:
+    def _merge_next(self) -> Round:
         _, votes = self._votes.popleft()
         stream, unit, last = votes.stream, votes.unit, self._ledger.last_unit(votes.stream)
         if unit > last + 1:
@@ -130,10 +139,9 @@ class Merger:
             for message in encode_verdicts(votes.model, stream, unit, judged, self._ledger.winners(judged)):
                 self._deployment.publish(VERDICTS, message, stream.encode())
         with self._connection:
-            if unit > last:
-                self._ledger.add_unit(stream, unit, judged)
+            stored = self._ledger.add_unit(stream, unit, judged) if unit > last else None
             self._save_offsets()
-        return len(judged.entries) if judged else 0
+        return Round(given=len(judged.entries) if judged else 0, stored=stored, replayed=REPLAY_MARK in stream)
 
     def _judge(self, votes: Votes) -> Judged | None:
         if not (wanted := set(votes.offsets.tolist())):

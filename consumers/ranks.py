@@ -19,6 +19,7 @@ from sifter.bundle import Bundle
 from sifter.clustering.hybrid import RowWork
 from sifter.consumers.jobs import Alone, Answer, Groups, Job, do, warm_up
 from sifter.errors import SifterError
+from sifter.monitoring.events import event
 
 Result = TypeVar("Result")
 
@@ -103,7 +104,8 @@ def _work(bundle: Bundle, members: range) -> None:
         answer, jobs = do(bundle, job, share), jobs + 1
         if world.rank == members[0]:
             _send(world, answer, [_DISPATCHER])
-    log.info("rank %d stopped after %d rows of %d jobs", world.rank, rows_done, jobs)
+    facts = event("rank_stopped", rank=world.rank, rows=rows_done, jobs=jobs)
+    log.info("rank %d stopped after %d rows of %d jobs", world.rank, rows_done, jobs, extra=facts)
 
 
 def _send(world: MPI.Comm, content: object, ranks: Iterable[int]) -> None:

@@ -10,8 +10,8 @@ from sifter.bundle import Bundle
 from sifter.consumers.deployment import CANDIDATES, SCORES, join
 from sifter.consumers.inbox import Inbox
 from sifter.consumers.messages import Scores, encode_scores
-from sifter.consumers.service import Round
 from sifter.consumers.settings import Kafka
+from sifter.monitoring.rounds import Round
 from sifter.producers.rows import decode_piece
 from sifter.reduction.record import RECORD
 
@@ -29,4 +29,4 @@ def rounds(kafka: Kafka, bundle: Bundle, stop: threading.Event) -> Iterator[Roun
                 deployment.publish(SCORES, message, piece.stream.encode(), partition)
                 count += len(log_odds)
             inbox.commit()
-            yield Round(count, count, 0, inbox.lag)
+            yield Round(count, count, 0, inbox.lag, inbox.busy_s())

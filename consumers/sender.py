@@ -2,6 +2,7 @@
 
 import re
 import threading
+import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -10,12 +11,12 @@ import xxhash
 
 from sifter.bundle import Bundle
 from sifter.consumers.deployment import CANDIDATES, join
-from sifter.consumers.service import Round
 from sifter.consumers.settings import Kafka
 from sifter.formats.files import Reader
+from sifter.monitoring.rounds import Round, reading
 from sifter.producers.feed import feed
 from sifter.producers.folder import load
-from sifter.producers.inputs import Input, Tally
+from sifter.producers.inputs import Input, Tally, is_watched
 from sifter.producers.intake import beams_of
 from sifter.store.journal import open_journal
 from sifter.stream import Batch
@@ -37,15 +38,19 @@ def rounds(
         open_journal(journal_path, deployment.topics[CANDIDATES].id) as journal,
         Workers(workers, (Reader(), beams_of(source))) as pool,
     ):
+        clock = time.thread_time  # After a lull there is a sleep, which this clock does not count as work.
+        started = clock()
         for item in feed(source, partial(pool.follow, _load), journal, bundle.unit_size, tally, stop):
             if not item:
                 yield Round()
+                clock, started = time.thread_time, time.thread_time()
                 continue
             piece, message = item
             key = piece.stream.encode()
             deployment.publish(CANDIDATES, message, key, xxhash.xxh32_intdigest(key) + piece.unit)
             journal.acknowledge_oldest()
-            yield Round(len(piece.candidates), len(piece.candidates))
+            yield reading(piece, is_watched(source), clock() - started)
+            clock, started = time.monotonic, time.monotonic()
 
 
 def _load(tools: tuple[Reader, re.Pattern[str]], batch: Batch) -> Batch:

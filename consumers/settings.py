@@ -46,7 +46,7 @@ class Kafka:
     def client_settings(self) -> dict[str, object]:
         """The file's, overridden by the environment's. They hold secrets, so no error shows a value."""
         kinds = SECURITY_KEYS | GROUP_KEYS
-        settings = _read_toml(self.client_file) if self.client_file else {}
+        settings = read_toml(self.client_file) if self.client_file else {}
         for key, kind in kinds.items():
             if (text := os.environ.get(ENVIRONMENT_PREFIX + key.upper())) is not None:
                 parsed = int(text) if text.isdecimal() else {"true": True, "false": False}.get(text.lower())
@@ -78,7 +78,7 @@ class Team:
     readers: int = 1  # The producer's workers.
 
 
-def _read_toml(path: Path) -> dict[str, object]:
+def read_toml(path: Path) -> dict[str, object]:
     try:
         return tomllib.loads(path.read_text("utf-8"))
     except OSError as error:

@@ -16,6 +16,9 @@ from sifter.consumers.deployment import CANDIDATES, DEAD_LETTERS, Deployment, jo
 from sifter.consumers.launch import commands, find_mpiexec
 from sifter.consumers.settings import Kafka, Team
 from sifter.errors import SifterError
+from sifter.monitoring.events import event
+from sifter.monitoring.settings import Monitoring
+from sifter.monitoring.targets import forget_own
 from sifter.producers.archive import ArchiveWriter
 from sifter.producers.inputs import Input, Tally, archives_of, is_watched
 from sifter.producers.intake import check_input
@@ -38,6 +41,7 @@ def run(
     kafka: Kafka,
     team: Team,
     archive: Path | None,
+    monitoring: Monitoring,
     stop: threading.Event,
     on_progress: Callable[[Tally], None] = lambda _: None,
 ) -> Tally:
@@ -47,20 +51,21 @@ def run(
     with sole_writer(out, "supervisor.lock"), connect(out, create=True) as connection:
         with sole_writer(out), connection:
             ledger = Ledger(connection, identity)
+            forget_own(out)
             kafka = replace(kafka, name=kafka.name or _own_name(connection))
             if archive:
                 ArchiveWriter(archive)  # A folder that cannot be made is refused before anything starts.
             for folder in archives_of(source, archive):
                 ledger.add_archive(folder)
         with join(kafka, "supervisor", identity, stop) as deployment:
-            log.info("the deployment's name is %s", kafka.name)
+            log.info("the deployment's name is %s", kafka.name, extra=event("deployed", name=kafka.name))
             journal = out / f"journal-{kafka.name}.sqlite"
             ((letters, earlier_letters),) = deployment.ends(DEAD_LETTERS).items()
             with open_journal(journal, deployment.topics[CANDIDATES].id, out) as opened:
                 opened.start()
             children: dict[str, Child] = {}
             try:
-                for name, command in commands(kafka, team, model, source, journal, out, archive).items():
+                for name, command in commands(kafka, team, model, source, journal, out, archive, monitoring).items():
                     children[name] = Child(name, command)
                 overseer = _Overseer(deployment, ledger, journal, children, is_watched(source))
                 drained = overseer.until_drained(tally, on_progress)
@@ -68,6 +73,7 @@ def run(
                 stop_all(children.values(), _GRACE_S)
             for child in children.values():
                 child.status()
+            forget_own(out)
             if archive and drained:
                 for _ in archiver.rounds(kafka, archive, False, threading.Event()):
                     pass

@@ -8,7 +8,7 @@ from functools import partial
 
 import xxhash
 
-from sifter.producers.inputs import Files, Input, Tally, Watch
+from sifter.producers.inputs import REPLAY_MARK, Files, Input, Tally, Watch
 from sifter.producers.intake import Load, take_in
 from sifter.producers.rows import decode_piece, encode_piece
 from sifter.store.journal import Journal
@@ -51,7 +51,7 @@ def feed(
     clock = IdleClock(watch or Watch())
 
     def stream_of(name: str) -> str:
-        return f"{journal.token}_{xxhash.xxh32_hexdigest(name.encode())}" if name else journal.token
+        return f"{journal.token}{REPLAY_MARK}{xxhash.xxh32_hexdigest(name.encode())}" if name else journal.token
 
     def start(stream: str, position: Position) -> Cutter:
         return Cutter(stream, unit_size, position, partial(journal.is_new, stream))

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+REPLAY_MARK = "_"  # In the name of a replayed stream, and of no other.
+
 
 @dataclass(frozen=True)
 class Watch:

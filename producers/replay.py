@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sifter.errors import SifterError
+from sifter.monitoring.events import event
 from sifter.producers import rows
 from sifter.producers.archive import list_parts, read_part
 from sifter.producers.inputs import Replay
@@ -81,7 +82,8 @@ def _read_stream(
     done_part, _, done_rows = cursor.partition("#")
     for earlier, later in pairwise(int(path.name.split("-")[1]) for path in parts):
         if later > earlier + 1:
-            log.warning("%s lacks units %d to %d of a stream", replay.archive, earlier + 1, later - 1)
+            facts = event("archive_gap", first=earlier + 1, last=later - 1)
+            log.warning("%s lacks units %d to %d of a stream", replay.archive, earlier + 1, later - 1, extra=facts)
     for path in (path for path in parts if path.name >= done_part):
         part = _Part(path, replay, source)
         start = int(done_rows) if path.name == done_part else 0

@@ -19,6 +19,7 @@ import numpy as np
 
 from sifter.arrays import Ints
 from sifter.formats.names import is_candidate, is_sidecar, printable
+from sifter.monitoring.events import event
 from sifter.producers.folder import describe, in_batches, is_folder
 from sifter.stream import Batch, Entry
 
@@ -137,7 +138,8 @@ class Watcher:
                 self._forget(folder)
             except OSError as error:
                 if not folder.failing:
-                    log.warning("cannot list %s, and will keep trying: %s", printable(folder.path), error.strerror)
+                    facts = event("unlisted", path=(shown := printable(folder.path)), reason=error.strerror)
+                    log.warning("cannot list %s, and will keep trying: %s", shown, error.strerror, extra=facts)
                 folder.failing = True
             else:
                 yield from (os.path.join(folder.path, name) for name in sorted(names))

@@ -2,6 +2,7 @@
 
 import re
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
@@ -19,8 +20,9 @@ from sifter.bundle import Bundle
 from sifter.errors import SifterError
 from sifter.formats.files import Reader
 from sifter.formats.names import BEAM_PATTERN
+from sifter.monitoring.rounds import CLUSTER, MERGE, READ, SCORE, Observe, Round, reading, unobserved
 from sifter.producers.folder import load
-from sifter.producers.inputs import Files, Input, Tally, archives_of
+from sifter.producers.inputs import REPLAY_MARK, Files, Input, Tally, archives_of, is_watched
 from sifter.producers.intake import beams_of, check_input, counted, take_in
 from sifter.producers.table import names_tables, read_tables
 from sifter.store import provisional
@@ -35,6 +37,7 @@ STREAM = "local"
 JOURNAL = "journal.sqlite"
 
 OnProgress = Callable[[Tally], None]
+_Voted = tuple[Records, Records, float]  # Each unit's votes, and the seconds that they took.
 
 
 class _Tools(NamedTuple):
@@ -60,10 +63,23 @@ class _Chain:
 class _Judge:
     """Takes scored and fused pieces, each stream's in order, and stores their units whole and in order."""
 
-    def __init__(self, ledger: Ledger, bundle: Bundle, pool: Workers[_Tools]) -> None:
+    def __init__(self, ledger: Ledger, bundle: Bundle, pool: Workers[_Tools], observe: Observe, watched: bool) -> None:
         self.ledger, self.bundle, self.pool = ledger, bundle, pool
+        self._observe, self._watched = observe, watched
+        self._spent_s = np.zeros(3)  # On reading, scoring and fusing, since the last piece.
+        self._held = 0
         self._chains: dict[str, _Chain] = {}
-        self._windows: deque[tuple[_Unit, Future[tuple[Records, Records]]]] = deque()  # Each by its later unit.
+        self._windows: deque[tuple[_Unit, Future[_Voted]]] = deque()  # Each by its later unit.
+
+    def examine(self, batches: Iterable[Batch | None]) -> Iterator[Batch | None]:
+        """Read, score and fuse them on the workers. Lulls are passed on."""
+        self._report_lull()
+        for examined in self.pool.follow(_examine, batches):
+            if examined:
+                self._spent_s += examined[1]
+            else:
+                self._report_lull()
+            yield examined[0] if examined else None
 
     def add(self, piece: Piece) -> None:
         if not (chain := self._chains.get(piece.stream)):
@@ -78,6 +94,13 @@ class _Judge:
             points = unit.columns[2] if unit.candidates else np.empty((0, 0), np.float32)
             self._windows.append((unit, self.pool.submit(_vote, (chain.last_points, points))))
             chain.last_points, chain.pieces = points, []
+        (read_s, score_s, fuse_s), count = self._spent_s.tolist(), len(piece.candidates)
+        self._spent_s[:] = 0
+        self._observe(READ, reading(piece, self._watched, read_s, self.pool.count))
+        self._observe(SCORE, Round(count, count, busy_s=score_s, workers=self.pool.count))
+        self._report_clustering(count, 0, fuse_s)
+        if piece.skipped:
+            self._observe(MERGE, Round(skipped=piece.skipped))
 
     def store(self, everything: bool = False) -> list[_Unit]:
         """Store the units whose windows are judged, waiting if too many are in flight, and return them."""
@@ -86,22 +109,37 @@ class _Judge:
             everything or len(self._windows) > 1 + self.pool.count // 4 or self._windows[0][1].done()
         ):
             later, window = self._windows.popleft()
-            (second, first), chain = window.result(), self._chains[later.stream]
+            (second, first, vote_s), chain = window.result(), self._chains[later.stream]
+            started, count, kept = time.monotonic(), len(second) if chain.voted_once else 0, None
             with self.ledger.connection:
                 if chain.voted_once:
-                    stored.append(self._store_unit(*chain.voted_once, second))
+                    kept = self._store_unit(*chain.voted_once, second)
+                    stored.append(chain.voted_once[0])
                 if not later.candidates:
                     self.ledger.add_unit(later.stream, later.number, None)
                     stored.append(later)
             chain.voted_once = (later, first) if later.candidates else None
+            merged = Round(count, count, busy_s=time.monotonic() - started)
+            self._report_clustering(0, count, vote_s)
+            self._observe(MERGE, merged._replace(stored=kept, replayed=REPLAY_MARK in later.stream))
         return stored
 
-    def _store_unit(self, unit: _Unit, first: Records, second: Records) -> _Unit:
+    def _store_unit(self, unit: _Unit, first: Records, second: Records) -> Judged | None:
         records, cnn_log_odds, points = unit.columns
         outcomes = stages.merge(self.bundle, cnn_log_odds, first, second, records["snr"])
         judged = Judged(unit.candidates, records, points, second["cluster"], outcomes)
-        self.ledger.add_unit(unit.stream, unit.number, judged)
-        return unit
+        return self.ledger.add_unit(unit.stream, unit.number, judged)
+
+    def _report_clustering(self, taken: int, given: int, busy_s: float) -> None:
+        self._held += taken - given
+        windows = len(self._windows) + sum(bool(chain.pieces or chain.voted_once) for chain in self._chains.values())
+        self._observe(CLUSTER, Round(taken, given, self._held, 0, busy_s, self.pool.count, windows=windows))
+
+    def _report_lull(self) -> None:
+        for stage in (READ, SCORE):
+            self._observe(stage, Round(workers=self.pool.count))
+        self._report_clustering(0, 0, 0.0)
+        self._observe(MERGE, Round())
 
 
 def run(
@@ -123,15 +161,15 @@ def run_input(
     on_progress: OnProgress = lambda _: None,
     archive: Path | None = None,
     stop: threading.Event | None = None,
+    observe: Observe = unobserved,
 ) -> Tally:
     """As `run`, for any input. Setting `stop` ends a watch; it leaves a finite input to be resumed, and raises."""
     tally, stop = check_input(source), stop or threading.Event()
     if isinstance(source, Files) and not (source.watch or archive) and names_tables(source.paths, bundle):
-        return sift_batches(read_tables(source.paths, bundle), out, bundle, workers, on_progress)
-    with _judging(out, bundle, workers, beams_of(source)) as judge:
+        return sift_batches(read_tables(source.paths, bundle), out, bundle, workers, on_progress, observe)
+    with _judging(out, bundle, workers, beams_of(source), observe, is_watched(source)) as judge:
         if isinstance(source, Files) and not source.watch and not archive and not (out / JOURNAL).exists():
-            examine = partial(judge.pool.follow, _examine)
-            batches = take_in(source, examine, judge.ledger.has_file, str, tally, stop)
+            batches = take_in(source, judge.examine, judge.ledger.has_file, str, tally, stop)
             finished = _sift_by_count(batches, judge, partial(on_progress, tally), stop)
         else:
             finished = _sift_with_journal(source, out, archive, judge, tally, on_progress, stop)
@@ -146,34 +184,44 @@ def sift_batches(
     bundle: Bundle,
     workers: int | None = None,
     on_progress: OnProgress = lambda _: None,
+    observe: Observe = unobserved,
 ) -> Tally:
     """As `run`, for any `Batch(entries, (records,))`."""
     tally = Tally()
-    with _judging(out, bundle, workers, BEAM_PATTERN) as judge:
-        examined = counted(judge.pool.map(_examine, batches), tally)
+    with _judging(out, bundle, workers, BEAM_PATTERN, observe, watched=False) as judge:
+        examined = counted(judge.examine(batches), tally)
         _sift_by_count(examined, judge, partial(on_progress, tally), threading.Event())
     return tally
 
 
 @contextmanager
-def _judging(out: Path, bundle: Bundle, workers: int | None, beams: re.Pattern[str]) -> Iterator[_Judge]:
+def _judging(
+    out: Path, bundle: Bundle, workers: int | None, beams: re.Pattern[str], observe: Observe, watched: bool
+) -> Iterator[_Judge]:
     pool = Workers(workers, _Tools(bundle, Reader(), beams))
     with sole_writer(out), connect(out, create=True) as connection, pool:
-        yield _Judge(Ledger(connection, bundle.identity), bundle, pool)
+        yield _Judge(Ledger(connection, bundle.identity), bundle, pool, observe, watched)
         write_reports(connection, out)
 
 
-def _examine(tools: _Tools, batch: Batch) -> Batch:
+def _examine(tools: _Tools, batch: Batch) -> tuple[Batch, tuple[float, ...]]:
+    """With the seconds that reading, scoring and fusing took."""
+    started = time.monotonic()
     batch = load(tools.reader, batch, tools.beams)
-    return batch._replace(columns=_score_and_fuse(tools.bundle, batch.columns[0]))
+    read_s = time.monotonic() - started
+    columns, score_s, fuse_s = _score_and_fuse(tools.bundle, batch.columns[0])
+    return batch._replace(columns=columns), (read_s, score_s, fuse_s)
 
 
-def _score_and_fuse(bundle: Bundle, records: Records) -> Columns:
-    return records, stages.score(bundle, records), stages.fuse(bundle, records)
+def _score_and_fuse(bundle: Bundle, records: Records) -> tuple[Columns, float, float]:
+    started = time.monotonic()
+    log_odds, scored = stages.score(bundle, records), time.monotonic()
+    return (records, log_odds, stages.fuse(bundle, records)), scored - started, time.monotonic() - scored
 
 
-def _vote(tools: _Tools, window: tuple[Floats, Floats]) -> tuple[Records, Records]:
-    return stages.vote(tools.bundle, *window)
+def _vote(tools: _Tools, window: tuple[Floats, Floats]) -> _Voted:
+    started = time.monotonic()
+    return *stages.vote(tools.bundle, *window), time.monotonic() - started
 
 
 def _sift_by_count(
@@ -221,10 +269,10 @@ def _sift_with_journal(
         for folder in archives_of(source, archive):
             ledger.add_archive(folder)
     with open_journal(out / JOURNAL, ledger.model, out) as journal:
-        for item in feed(source, partial(judge.pool.follow, _examine), journal, judge.bundle.unit_size, tally, stop):
+        for item in feed(source, judge.examine, journal, judge.bundle.unit_size, tally, stop):
             if item and (piece := item[0]).unit > ledger.last_unit(piece.stream):
                 if len(piece.columns) == 1:  # From the journal, which keeps only the records.
-                    piece = piece._replace(columns=_score_and_fuse(judge.bundle, piece.columns[0]))
+                    piece = piece._replace(columns=_score_and_fuse(judge.bundle, piece.columns[0])[0])
                 if piece.candidates:
                     with ledger.connection:
                         provisional.add(ledger.connection, piece, piece.columns[1])

@@ -24,7 +24,7 @@ BeamPattern = Annotated[
 ]
 Archive = Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the stream here as Parquet parts, to replay.")]
 
-Watching = Annotated[bool, typer.Option("--watch", help="Follow the folders until stopped.")]
+Watching = Annotated[bool, typer.Option("--watch/--no-watch", help="Follow the folders until stopped.")]
 Idle = Annotated[float, typer.Option(min=0.5, metavar="S", help="Watching: judge what waits after so long a lull.")]
 MaxWait = Annotated[float, typer.Option(min=0.5, metavar="S", help="Watching: or when a candidate has waited so long.")]
 Patience = Annotated[
@@ -66,10 +66,23 @@ Ranks = Annotated[int, typer.Option(min=1, metavar="N", help="With --kafka: MPI 
 GroupSize = Annotated[int, typer.Option(min=1, metavar="N", help="Ranks that share one window's work.")]
 Scorers = Annotated[int, typer.Option(min=1, metavar="N", help="With --kafka: scorers.")]
 
+MetricsPort = Annotated[
+    int | None,
+    typer.Option(
+        min=0, max=65535, metavar="N", help="0 is any.  [default: the service's own, or any if that is taken]"
+    ),
+]
+StuckAfter = Annotated[float, typer.Option(min=1, metavar="S", help="/health fails when work stands still so long.")]
+
+
+def is_typed(context: typer.Context, name: str) -> bool:
+    """Whether it is on the command line, and not from the settings."""
+    source = context.get_parameter_source(name)
+    return source is not None and source.name == "COMMANDLINE"
+
 
 def need(context: typer.Context, switch: str, dependents: tuple[str, ...]) -> None:
     """Refuse options that would do nothing without another."""
     for name in dependents:
-        source = context.get_parameter_source(name)
-        if not context.params[switch] and source and source.name != "DEFAULT":
+        if not context.params[switch] and is_typed(context, name):
             raise typer.BadParameter(f"--{name.replace('_', '-')} needs --{switch}")

@@ -1,28 +1,14 @@
-"""What a long-running command needs of its process: a log, a quick start and an orderly stop."""
+"""What a long-running command needs of its process: a quick start and an orderly stop."""
 
-import logging
-import os
 import signal
 import sys
 import threading
-import time
 
 
 class _NoPandas:
     def find_spec(self, name: str, path: object, target: object = None) -> None:
         if name == "pandas":
             raise ModuleNotFoundError(name)
-
-
-def start_log() -> None:
-    """Ours alone: kafka-python's log can hold a password."""
-    handler = logging.StreamHandler()
-    handler.formatter = logging.Formatter(
-        f"%(asctime)s [{os.getpid()}] %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ"
-    )
-    handler.formatter.converter = time.gmtime
-    logging.getLogger("sifter").addHandler(handler)
-    logging.getLogger("sifter").setLevel(logging.INFO)
 
 
 def shun_pandas() -> None:

@@ -1,10 +1,10 @@
 """`sifter run` and `sifter replay`."""
 
-import logging
 import threading
 import time
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -12,18 +12,23 @@ import typer
 
 from sifter.cli import options
 from sifter.cli.knowledge import Birdies, Catalogs, Pointings, remember
-from sifter.cli.process import shun_pandas, start_log, stop_on_signal
+from sifter.cli.monitoring import monitored
+from sifter.cli.process import shun_pandas, stop_on_signal
+from sifter.cli.settings import withhold_from_children
 from sifter.consumers.settings import Kafka, Team
+from sifter.monitoring.events import start_log
+from sifter.monitoring.rounds import Observe, unobserved
+from sifter.monitoring.settings import Monitoring
+from sifter.monitoring.targets import target_file
 from sifter.producers.inputs import Files, Input, Replay, Tally, Watch, is_watched
 
 _KAFKA_ONLY = ("ranks", "group_size", "scorers", "name", "kafka_config", "partitions", "retention")
 _WATCH_ONLY = ("idle", "max_wait", "patience")
-_WATCH_LOG_S = 60.0
-
-log = logging.getLogger(__name__)
 
 
+@monitored
 def run(
+    monitoring: Monitoring,
     context: typer.Context,
     paths: options.Paths,
     out: options.Out,
@@ -56,10 +61,13 @@ def run(
     source = Files(tuple(paths), Watch(idle, max_wait, patience) if watch else None, beam_pattern)
     brokers = None if kafka is None else Kafka(kafka, name, kafka_config, Kafka.wait_s, partitions, retention)
     remember(out, catalog, birdies, pointings)
-    _sift(source, out, model, workers, archive, brokers, Team(ranks, group_size, scorers, workers or Team.readers))
+    team = Team(ranks, group_size, scorers, workers or Team.readers)
+    _sift(source, out, model, workers, archive, brokers, team, monitoring)
 
 
+@monitored
 def replay(
+    monitoring: Monitoring,
     context: typer.Context,
     source: Annotated[Path, typer.Argument(metavar="ARCHIVE", help="A folder of Parquet parts.")],
     out: options.Out,
@@ -90,7 +98,8 @@ def replay(
         raise typer.BadParameter("--archive must be another folder than the one that is replayed")
     brokers = None if kafka is None else Kafka(kafka, name, kafka_config, Kafka.wait_s, partitions, retention)
     remember(out, catalog, birdies, pointings)
-    _sift(Replay(source, speed, start, end), out, model, workers, archive, brokers, Team(ranks, group_size, scorers))
+    team = Team(ranks, group_size, scorers)
+    _sift(Replay(source, speed, start, end), out, model, workers, archive, brokers, team, monitoring)
 
 
 def _sift(
@@ -101,19 +110,23 @@ def _sift(
     archive: Path | None,
     kafka: Kafka | None,
     team: Team,
+    monitoring: Monitoring,
 ) -> None:
+    if kafka and monitoring.target_file:
+        raise typer.BadParameter("with --kafka each service has its own file in DIR/targets: leave out --metrics-file")
     started = time.monotonic()
     # A plain run has nothing to finish: wherever it is cut short, it resumes to the same verdicts.
     is_plain = isinstance(source, Files) and not (source.watch or kafka or archive)
     stop = threading.Event() if is_plain else stop_on_signal()
-    start_log()
+    start_log("supervisor" if kafka else "embedded", monitoring.log_format, monitoring.log_level)
     shun_pandas()
 
     from sifter.bundle import load_bundle
     from sifter.cli.display import print_summary, progress_bar
 
     bundle = load_bundle(model)
-    with nullcontext(_count_now_and_then()) if is_watched(source) else progress_bar("Sifting") as show:
+    # A watch has no total to draw a bar against.
+    with nullcontext(lambda *_: None) if is_watched(source) else progress_bar("Sifting") as show:
 
         def on_progress(tally: Tally) -> None:
             show(tally.known + tally.read, tally.found)
@@ -121,11 +134,14 @@ def _sift(
         if kafka:
             from sifter.consumers import supervisor
 
-            tally = supervisor.run(source, out, model, kafka, team, archive, stop, on_progress)
+            withhold_from_children()
+            tally = supervisor.run(source, out, model, kafka, team, archive, monitoring, stop, on_progress)
         else:
             from sifter import embedded
 
-            tally = embedded.run_input(source, out, bundle, workers, on_progress, archive, stop)
+            with _observing(monitoring, is_watched(source), out, bundle.identity) as observe:
+                tally = embedded.run_input(source, out, bundle, workers, on_progress, archive, stop, observe)
+            target_file(out, "embedded").unlink(missing_ok=True)  # Left by a watch that was killed.
     known = f" ({tally.known:,} more were already there)" if tally.known else ""
     done = f"Stored {tally.read:,} verdicts" if kafka else f"Read {tally.read:,} files"
     print(f"{done} in {time.monotonic() - started:.1f} s with model {bundle.identity}{known}.")
@@ -134,14 +150,14 @@ def _sift(
         raise typer.Exit(options.EXIT_QUARANTINED)
 
 
-def _count_now_and_then() -> Callable[[int, int], None]:
-    """A watch has no total to draw a bar against."""
-    shown, due = -1, 0.0
+@contextmanager
+def _observing(monitoring: Monitoring, watched: bool, out: Path, model: str) -> Iterator[Observe]:
+    """A finite run is monitored only on request."""
+    if not (watched or monitoring.metrics):
+        yield unobserved
+        return
+    from sifter.monitoring.monitor import monitor
 
-    def show(done: int, _: int) -> None:
-        nonlocal shown, due
-        if done != shown and time.monotonic() >= due:
-            log.info("watching: %s candidates so far", f"{done:,}")
-            shown, due = done, time.monotonic() + _WATCH_LOG_S
-
-    return show
+    monitoring = replace(monitoring, target_file=monitoring.target_file or target_file(out, "embedded"))
+    with monitor(monitoring, "embedded", model) as observe:
+        yield observe

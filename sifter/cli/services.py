@@ -3,6 +3,8 @@
 import hashlib
 import os
 import threading
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,18 +12,24 @@ import typer
 
 from sifter.cli import options
 from sifter.cli.knowledge import Birdies, Catalogs, Pointings, remember
-from sifter.cli.process import shun_pandas, start_log, stop_on_signal
-from sifter.consumers.service import serve
+from sifter.cli.monitoring import monitored
+from sifter.cli.process import shun_pandas, stop_on_signal
 from sifter.consumers.settings import DEFAULT_NAME, Kafka, Team
 from sifter.errors import SifterError
+from sifter.monitoring.events import start_log
+from sifter.monitoring.settings import Monitoring
+from sifter.monitoring.targets import target_file
 from sifter.producers.inputs import Files, Input, Replay, Watch
 
 if TYPE_CHECKING:
     from sifter.bundle import Bundle
     from sifter.consumers.jobs import Groups
+    from sifter.monitoring.rounds import Round
 
 
+@monitored
 def produce(
+    monitoring: Monitoring,
     context: typer.Context,
     paths: options.Paths,
     kafka: options.Servers,
@@ -54,7 +62,7 @@ def produce(
     options.need(context, "replay", ("speed", "start", "end"))
     if replay and (watch or len(paths) > 1):
         raise typer.BadParameter("--replay takes one archive, and no --watch")
-    settings, stop = Kafka(kafka, name, kafka_config, wait, partitions, retention), _begin()
+    settings, stop = Kafka(kafka, name, kafka_config, wait, partitions, retention), _begin("producer", monitoring)
     source: Input = Files(tuple(paths), Watch(idle, max_wait, patience) if watch else None, beam_pattern)
     if replay:
         source = Replay(Path(paths[0]), speed, start, end)
@@ -63,12 +71,15 @@ def produce(
     from sifter.producers.intake import check_input
 
     tally, journal = check_input(source), journal or _default_journal(name, kafka, paths)
-    serve("producer", sender.rounds(settings, _load(model), source, journal, workers, tally, stop))
+    bundle = _load(model)
+    _serve("producer", sender.rounds(settings, bundle, source, journal, workers, tally, stop), monitoring, bundle)
     if tally.quarantined:
         raise typer.Exit(options.EXIT_QUARANTINED)
 
 
+@monitored
 def score(
+    monitoring: Monitoring,
     kafka: options.Servers,
     name: options.Name = DEFAULT_NAME,
     model: options.Model = None,
@@ -78,13 +89,16 @@ def score(
     retention: options.Retention = Kafka.retention_hours,
 ) -> None:
     """Score candidates with the CNN. Start more to go faster."""
-    settings, stop = Kafka(kafka, name, kafka_config, wait, partitions, retention), _begin()
+    settings, stop = Kafka(kafka, name, kafka_config, wait, partitions, retention), _begin("scorer", monitoring)
     from sifter.consumers import scorer
 
-    serve("scorer", scorer.rounds(settings, _load(model), stop))
+    bundle = _load(model)
+    _serve("scorer", scorer.rounds(settings, bundle, stop), monitoring, bundle)
 
 
+@monitored
 def cluster(
+    monitoring: Monitoring,
     kafka: options.Servers,
     name: options.Name = DEFAULT_NAME,
     model: options.Model = None,
@@ -95,7 +109,7 @@ def cluster(
     retention: options.Retention = Kafka.retention_hours,
 ) -> None:
     """Fuse and cluster windows of candidates. Start it as `mpiexec -n N sifter cluster ...`."""
-    settings, stop = Kafka(kafka, name, kafka_config, wait, partitions, retention), _begin()
+    settings, stop = Kafka(kafka, name, kafka_config, wait, partitions, retention), _begin("clusterer", monitoring)
     try:
         from mpi4py import MPI  # noqa: F401
     except (ImportError, RuntimeError):  # The second if mpi4py finds no MPI library.
@@ -107,12 +121,14 @@ def cluster(
     def dispatch(bundle: "Bundle", groups: "Groups") -> None:
         from sifter.consumers import dispatcher
 
-        serve("dispatcher", dispatcher.rounds(settings, bundle, groups, stop))
+        _serve("clusterer", dispatcher.rounds(settings, bundle, groups, stop), monitoring, bundle)
 
     run_rank(lambda: _load(model), group_size, dispatch)
 
 
+@monitored
 def merge(
+    monitoring: Monitoring,
     kafka: options.Servers,
     out: options.Out,
     name: options.Name = DEFAULT_NAME,
@@ -126,14 +142,18 @@ def merge(
     retention: options.Retention = Kafka.retention_hours,
 ) -> None:
     """Join scores and votes into verdicts, store them in DIR and publish them. The tables are written as it stops."""
-    settings, stop = Kafka(kafka, name, kafka_config, wait, partitions, retention), _begin()
+    settings, stop = Kafka(kafka, name, kafka_config, wait, partitions, retention), _begin("merger", monitoring)
     remember(out, catalog, birdies, pointings)
     from sifter.consumers import merger
 
-    serve("merger", merger.rounds(settings, _load(model), out, stop))
+    bundle = _load(model)
+    monitoring = replace(monitoring, target_file=monitoring.target_file or target_file(out, "merger"))
+    _serve("merger", merger.rounds(settings, bundle, out, stop), monitoring, bundle)
 
 
+@monitored
 def archive(
+    monitoring: Monitoring,
     folder: Annotated[Path, typer.Argument(metavar="ARCHIVE", help="A folder for the Parquet parts.")],
     kafka: options.Servers,
     name: options.Name = DEFAULT_NAME,
@@ -144,16 +164,22 @@ def archive(
     retention: options.Retention = Kafka.retention_hours,
 ) -> None:
     """Copy the stream of candidates from Kafka into an archive, for `sifter replay`."""
-    settings, stop = Kafka(kafka, name, kafka_config, wait, partitions, retention), _begin()
+    settings, stop = Kafka(kafka, name, kafka_config, wait, partitions, retention), _begin("archiver", monitoring)
     from sifter.consumers import archiver
 
-    serve("archiver", archiver.rounds(settings, folder, follow, stop))
+    _serve("archiver", archiver.rounds(settings, folder, follow, stop), monitoring)
 
 
-def _begin() -> threading.Event:
-    start_log()
+def _begin(service: str, monitoring: Monitoring) -> threading.Event:
+    start_log(service, monitoring.log_format, monitoring.log_level)
     shun_pandas()
     return stop_on_signal()
+
+
+def _serve(service: str, rounds: Iterator["Round"], monitoring: Monitoring, bundle: "Bundle | None" = None) -> None:
+    from sifter.consumers.service import serve
+
+    serve(service, rounds, monitoring, bundle.identity if bundle else "")
 
 
 def _load(model: Path | None) -> "Bundle":

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from sifter.cli import run, services
+from sifter.cli import run, services, status
 
 _CHANGES_SHOWN = 20
 
@@ -68,6 +68,7 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     run.replay,
     diff,
     provisional,
+    status.status,
     services.produce,
     services.score,
     services.cluster,

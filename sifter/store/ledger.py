@@ -112,15 +112,21 @@ class Ledger:
                 losers.add(row)
         return [row for row in range(len(judged.entries)) if row not in losers]
 
-    def add_unit(self, stream: str, unit: int, judged: Judged | None) -> None:
-        """Store a unit's candidates and their files in place of its provisional scores; None for an empty unit."""
+    def add_unit(self, stream: str, unit: int, judged: Judged | None) -> Judged | None:
+        """Store a unit's candidates and their files in place of its provisional scores; None for an empty unit.
+
+        Returns the candidates that were kept, if any.
+        """
         size, points = (len(judged.entries), judged.points.astype("<f4").tobytes()) if judged else (0, b"")
         self.connection.execute("INSERT OR REPLACE INTO streams VALUES (?, ?, ?, ?)", (stream, unit, size, points))
         self.connection.execute("DELETE FROM provisional WHERE stream = ? AND unit <= ?", (stream, unit))
         if judged:
             self.add_files(judged.entries)
             if rows := self.winners(judged):
-                self._add_candidates(stream, unit, rows, judged if len(rows) == size else judged.take(rows))
+                kept = judged if len(rows) == size else judged.take(rows)
+                self._add_candidates(stream, unit, rows, kept)
+                return kept
+        return None
 
     def _add_candidates(self, stream: str, unit: int, positions: list[int], judged: Judged) -> None:
         entries, records, points, clusters, outcomes = judged

@@ -1,0 +1,99 @@
+"""What monitoring costs: the CPU time spent in it, as a share of a run's.
+
+Runs with and without it differ by less than they vary, so this times the monitoring itself: every round that it is
+given, and a scrape every 10 s.
+"""
+
+import argparse
+import secrets
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
+
+from sifter import embedded
+from sifter.bundle import Bundle, load_bundle
+from sifter.consumers import dispatcher, merger, scorer, sender
+from sifter.consumers.jobs import Alone
+from sifter.consumers.settings import Kafka
+from sifter.monitoring.monitor import monitor
+from sifter.monitoring.rounds import CLUSTER, MERGE, READ, SCORE, Observe, Round
+from sifter.monitoring.settings import Monitoring
+from sifter.monitoring.targets import announced, target_file
+from sifter.producers.inputs import Files, Tally
+from sifter.producers.simulator.files import write_night
+from sifter.producers.simulator.night import plan_night
+from sifter.producers.simulator.setups import Shape
+
+SCRAPE_EVERY_S, SCRAPES = 10.0, 50
+
+
+def measure(service: str, count: int, work: Callable[[Observe], object]) -> None:
+    spent_s = 0.0
+
+    def timed(stage: str, done: Round) -> None:
+        nonlocal spent_s
+        started = time.thread_time()
+        observe(stage, done)
+        spent_s += time.thread_time() - started
+
+    with tempfile.TemporaryDirectory() as folder:
+        settings = Monitoring(port=0, target_file=target_file(Path(folder), service))
+        with monitor(settings, service) as observe:
+            started = time.process_time()
+            work(timed)
+            total_s = time.process_time() - started
+            url, client = f"http://{announced(Path(folder))[service]}/metrics", build_opener(ProxyHandler({}))
+            started = time.process_time() - time.thread_time()  # The server's threads alone.
+            for _ in range(SCRAPES):
+                client.open(url).read()
+            scrape_s = (time.process_time() - time.thread_time() - started) / SCRAPES
+    print(
+        f"{service:<10}{1e6 * total_s / count:>8.0f}{1e6 * spent_s / count:>12.2f}{1e3 * scrape_s:>12.2f}"
+        f"{spent_s / total_s + scrape_s / SCRAPE_EVERY_S:>9.2%}"
+    )
+
+
+def drive(stage: str, rounds: Iterator[Round], count: int, stop: threading.Event, observe: Observe) -> None:
+    for done in rounds:
+        observe(stage, done)
+        if (count := count - done.given) <= 0 and stage != READ:
+            stop.set()
+
+
+def measure_services(servers: str, bundle: Bundle, source: Files, count: int, folder: Path) -> None:
+    """One after another in this process, each flat out."""
+    kafka, stop = Kafka(servers, f"bench-{secrets.token_hex(4)}", retention_hours=1), threading.Event()
+    for service, stage, rounds in (
+        ("producer", READ, sender.rounds(kafka, bundle, source, folder / "journal.sqlite", 1, Tally(), stop)),
+        ("scorer", SCORE, scorer.rounds(kafka, bundle, stop)),
+        ("clusterer", CLUSTER, dispatcher.rounds(kafka, bundle, Alone(bundle), stop)),
+        ("merger", MERGE, merger.rounds(kafka, bundle, folder / "merged", stop)),
+    ):
+        stop.clear()
+        measure(service, count, partial(drive, stage, rounds, count, stop))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("-n", type=int, default=8192, help="simulated files")
+    parser.add_argument("--kafka", metavar="HOST:PORT", help="measure the services too")
+    arguments, bundle = parser.parse_args(), load_bundle()
+    with tempfile.TemporaryDirectory() as name:
+        folder, count = Path(name), arguments.n
+        # Small files are the quickest to read, which makes monitoring's share the largest.
+        write_night(plan_night(count, 1, None, Shape(16, 16, 64)), folder / "night", None, lambda _: None)
+        source = Files((str(folder / "night"),))
+        embedded.run_input(source, folder / "warm", bundle, 1)
+        print("CPU time: us a candidate, of them monitoring; ms a scrape; monitoring's share")
+        run = partial(embedded.run_input, source, folder / "out", bundle, 1)
+        measure("embedded", count, lambda observe: run(observe=observe))
+        if arguments.kafka:
+            measure_services(arguments.kafka, bundle, source, count, folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,130 @@
+"""`sifter status`."""
+
+import json
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from sifter.cli.options import is_typed
+from sifter.cli.settings import Config
+
+_BEAMS_A_LINE = 4
+_FULLY_BUSY = 0.9
+
+
+def status(
+    context: typer.Context,
+    folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="A result folder.")] = None,
+    service: Annotated[
+        list[str] | None,
+        typer.Option(metavar="HOST:PORT", help="A service that has no file in DIR/targets. Repeatable."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="For scripts.")] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit with 1 if a service is down or stuck, or the books do not balance.")
+    ] = False,
+    config: Config = None,
+) -> None:
+    """Show the books, and whether the services keep up, during a run or after it."""
+    if is_typed(context, "service") and not is_typed(context, "folder"):
+        folder = None
+    if not folder and not service:
+        raise typer.BadParameter("give a result folder, or --service")
+    from concurrent.futures import ThreadPoolExecutor
+
+    from sifter.monitoring.probe import probe
+    from sifter.monitoring.targets import announced
+
+    store, addresses = (_read_store(folder), announced(folder)) if folder else (None, {})
+    addresses |= {address: address for address in service or () if address not in addresses.values()}
+    with ThreadPoolExecutor(16) as pool:
+        reports = zip(addresses, pool.map(probe, addresses.values()), strict=True)
+        services = [{"name": name} | report for name, report in reports]
+    problems = [f"{s['name']} is {s['state']}: {s['fault']}" for s in services if s["fault"]]
+    if store and not store["balanced"]:
+        problems.append("the books do not balance")
+    if as_json:
+        print(json.dumps({"ok": not problems, "problems": problems, "store": store, "services": services}, indent=2))
+    else:
+        if store:
+            _print_store(store)
+        _print_services(services)
+        for problem in problems:
+            print(f"PROBLEM: {problem}")
+    if check and problems:
+        raise typer.Exit(1)
+
+
+def _read_store(folder: Path) -> dict[str, Any]:
+    from sifter.monitoring.signs import BRANCH_PASSES, cause_of
+    from sifter.store.overview import overview
+
+    found = overview(folder, BRANCH_PASSES)
+    causes: Counter[str] = Counter()
+    for reason, count in found.reasons.items():
+        causes[cause_of(reason)] += count
+    return {
+        "model": found.model,
+        "books": found.balance._asdict(),
+        "balanced": found.balance.holds,
+        "last_read_s": found.last_read_s,
+        "disagreements": found.disagreements,
+        "quarantine": dict(causes.most_common()),
+        "beams": [beam._asdict() for beam in found.beams],
+    }
+
+
+def _print_store(store: dict[str, Any]) -> None:
+    books = store["books"]
+    verdicts = books["accept"] + books["review"] + books["reject"]
+    print(
+        f"{books['seen']:,} files seen {'=' if store['balanced'] else 'BUT'} {verdicts:,} verdicts + "
+        f"{books['duplicates']:,} duplicates + {books['quarantined']:,} quarantined + {books['in_flight']:,} in flight"
+    )
+    print(f"Verdicts:    {books['accept']:,} accept, {books['review']:,} review, {books['reject']:,} reject")
+    if verdicts:
+        print(f"Branches:    disagree on {store['disagreements']:,} ({store['disagreements'] / verdicts:.1%})")
+    if store["quarantine"]:
+        print("Quarantine: ", ", ".join(f"{n:,} {cause.replace('_', ' ')}" for cause, n in store["quarantine"].items()))
+    if store["last_read_s"]:
+        print(f"Last file:   read at {time.strftime('%Y-%m-%d %H:%M:%S', time.gmtime(store['last_read_s']))} UTC")
+    print(f"Model:       {store['model'] or 'none yet'}")
+    cells = [
+        f"{'?' if b['beam'] is None else b['beam']:>4}{b['candidates']:>10,}{b['accepts'] / b['candidates']:>9.1%}"
+        for b in store["beams"]
+    ]
+    if cells:
+        print("\n" + " | ".join(["beam  verdicts accepted"] * min(len(cells), _BEAMS_A_LINE)))
+    for first in range(0, len(cells), _BEAMS_A_LINE):
+        print(" | ".join(cells[first : first + _BEAMS_A_LINE]))
+    print()
+
+
+def _print_services(services: list[dict[str, Any]]) -> None:
+    if not services:
+        print("No service has announced itself in this folder.")
+        return
+    width = max(len("service"), *(len(service["name"]) for service in services)) + 2
+    print(f"{'service':<{width}}state     stage            in         out    held     lag   out/s  busy  last work")
+    shares: dict[str, float] = {}
+    for service in services:
+        head = f"{service['name']:<{width}}{service['state']:<10}"
+        if not service["stages"]:
+            print(head.rstrip())
+        for name, stage in service["stages"].items():
+            shares[name] = max(stage["busy_share"], shares.get(name, 0))
+            ago = "none" if stage["since_progress_s"] is None else f"{stage['since_progress_s']:,.0f} s ago"
+            print(
+                f"{head}{name:<8}{stage['in']:>11,}{stage['out']:>12,}{stage['held']:>8,}{stage['lag']:>8,}"
+                f"{stage['out_per_s']:>8.1f}{stage['busy_share']:>6.0%}  {ago}"
+            )
+    if any(shares.values()):
+        busiest = max(shares, key=shares.__getitem__)
+        verdict = "it is the bottleneck" if shares[busiest] >= _FULLY_BUSY else "it has time to spare"
+        print(f"\nThe busiest stage is {busiest}, at {shares[busiest]:.0%}: {verdict}.")
+    for service in services:
+        if service["latency_s"] is not None:
+            print(f"The last unit took {service['latency_s']:,.1f} s from file to verdict (median).")

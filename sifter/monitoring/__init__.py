@@ -1,0 +1,1 @@
+"""What a long-running command tells of itself: metrics, health and a log."""
