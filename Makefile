@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SEED ?= 1
 
-.PHONY: install demo test lint model bench bench-streaming kafka kafka-stop clean
+.PHONY: install demo test lint model bench bench-streaming dashboards kafka kafka-stop clean
 
 install: .venv/.run
 
@@ -45,6 +45,9 @@ bench: install
 
 bench-streaming: .venv/.mpi
 	$(BIN)/python benchmarks/streaming.py
+
+dashboards: .venv/.dev
+	$(BIN)/python deploy/grafana/build.py
 
 # One Apache Kafka node on 127.0.0.1:9092, with its data in .kafka.
 kafka: .venv/.mpi

@@ -1,0 +1,220 @@
+# promtool test rules alerts.test.yml
+rule_files:
+  - alerts.yml
+
+evaluation_interval: 1m
+
+tests:
+  - name: a dead service is down; one that restarts, or another job's, is not
+    interval: 1m
+    input_series:
+      - series: 'up{job="sifter",instance="merger"}'
+        values: 1x4 0x10
+      - series: 'up{job="sifter",instance="scorer-1"}'
+        values: 1x3 0 1x3 0 1x5
+      - series: 'up{job="node",instance="disk"}'
+        values: 0x15
+    alert_rule_test:
+      - {eval_time: 4m, alertname: SifterServiceDown, exp_alerts: []}
+      - eval_time: 9m
+        alertname: SifterServiceDown
+        exp_alerts:
+          - exp_labels: {job: sifter, instance: merger, severity: critical}
+            exp_annotations:
+              summary: merger does not answer
+              action: >-
+                Read its last log lines, mend the cause and start it again. It resumes where it stopped. If it is
+                retired, remove its file from the result folder's targets.
+
+  - name: a stopped scorer is missing, but not from an embedded run
+    interval: 1m
+    input_series:
+      - series: 'sifter_info{job="sifter",service="producer"}'
+        values: 1x20
+      - series: 'sifter_info{job="sifter",service="clusterer"}'
+        values: 1x20
+      - series: 'sifter_info{job="sifter",service="merger"}'
+        values: 1x20
+      - series: 'sifter_info{job="sifter",service="scorer"}'
+        values: 1x7 stale
+      - series: 'sifter_info{job="sifter-embedded",service="embedded"}'
+        values: 1x20
+    alert_rule_test:
+      - {eval_time: 7m, alertname: SifterServiceMissing, exp_alerts: []}
+      - eval_time: 15m
+        alertname: SifterServiceMissing
+        exp_alerts:
+          - exp_labels: {job: sifter, service: scorer, severity: critical}
+            exp_annotations:
+              summary: Candidates are produced, but no scorer runs
+              action: >-
+                Start it before Kafka's retention runs out. Until then nothing is lost.
+
+  - name: a service that fails its health check is stuck
+    interval: 1m
+    input_series:
+      - series: 'sifter_healthy{job="sifter",instance="clusterer"}'
+        values: 1x4 0x10
+      - series: 'sifter_healthy{job="sifter",instance="merger"}'
+        values: 1x15
+    alert_rule_test:
+      - {eval_time: 4m, alertname: SifterServiceStuck, exp_alerts: []}
+      - eval_time: 8m
+        alertname: SifterServiceStuck
+        exp_alerts:
+          - exp_labels: {job: sifter, instance: clusterer, severity: critical}
+            exp_annotations:
+              summary: clusterer is stuck
+              action: >-
+                Run sifter status for the reason. If every service is stuck, start the broker. Otherwise check this
+                one's disks, and restart it.
+
+  - name: a stage with work and no progress is stalled; an idle or a working one is not
+    interval: 1m
+    input_series:
+      - series: 'sifter_candidates_held{job="sifter",stage="merge"}'
+        values: 500x20
+      - series: 'sifter_consumer_lag_messages{job="sifter",stage="merge"}'
+        values: 0x20
+      - series: 'sifter_last_progress_timestamp_seconds{job="sifter",stage="merge"}'
+        values: 0x20
+      - series: 'sifter_candidates_held{job="sifter",stage="score"}'
+        values: 0x20
+      - series: 'sifter_consumer_lag_messages{job="sifter",stage="score"}'
+        values: 0x20
+      - series: 'sifter_last_progress_timestamp_seconds{job="sifter",stage="score"}'
+        values: 0x20
+      - series: 'sifter_candidates_held{job="sifter",stage="cluster"}'
+        values: 900x20
+      - series: 'sifter_consumer_lag_messages{job="sifter",stage="cluster"}'
+        values: 0x20
+      - series: 'sifter_last_progress_timestamp_seconds{job="sifter",stage="cluster"}'
+        values: 0+60x20
+    alert_rule_test:
+      - {eval_time: 9m, alertname: SifterStageStalled, exp_alerts: []}
+      - eval_time: 15m
+        alertname: SifterStageStalled
+        exp_alerts:
+          - exp_labels: {job: sifter, stage: merge, severity: critical}
+            exp_annotations:
+              summary: Candidates wait at the merge stage, which has done nothing for 10 minutes
+              action: >-
+                Run sifter status and restart the first stage that has stopped. If a producer died in mid-unit, start
+                it again with its journal.
+
+  - name: a large lag that rises is growing; one that drains, or a small one, is not
+    interval: 1m
+    input_series:
+      - series: 'sifter_consumer_lag_messages{job="sifter",stage="score"}'
+        values: 0+50x30
+      - series: 'sifter_consumer_lag_messages{job="sifter",stage="cluster"}'
+        values: 9000-100x30
+      - series: 'sifter_consumer_lag_messages{job="sifter",stage="merge"}'
+        values: 0+1x30
+    alert_rule_test:
+      - {eval_time: 8m, alertname: SifterLagGrowing, exp_alerts: []}
+      - eval_time: 25m
+        alertname: SifterLagGrowing
+        exp_alerts:
+          - exp_labels: {job: sifter, stage: score, severity: warning}
+            exp_annotations:
+              summary: The score stage falls further behind
+              action: >-
+                Find the busiest stage on the throughput dashboard. Add scorers for score, ranks for cluster, or a
+                faster disk for merge and archive.
+
+  - name: a reader that loses ground is behind; one that works off old files is not
+    interval: 1m
+    input_series:
+      - series: 'sifter_read_delay_seconds{job="sifter",instance="slow"}'
+        values: 0+40x30
+      - series: 'sifter_read_delay_seconds{job="sifter",instance="catching-up"}'
+        values: 9000-200x30
+    alert_rule_test:
+      - {eval_time: 12m, alertname: SifterReadingBehind, exp_alerts: []}
+      - eval_time: 25m
+        alertname: SifterReadingBehind
+        exp_alerts:
+          - exp_labels: {job: sifter, instance: slow, severity: warning}
+            exp_annotations:
+              summary: slow reads files ever later after they are written
+              action: >-
+                Give it more workers, or share the folders between more producers.
+
+  - name: many bad files are a surge; a small share, or a few in a lull, are not
+    interval: 1m
+    input_series:
+      - series: 'sifter_quarantined_total{job="sifter",cause="cut_off"}'
+        values: 0x10 100+100x20
+      - series: 'sifter_verdicts_total{job="sifter",verdict="reject"}'
+        values: 0+2000x31
+      - series: 'sifter_quarantined_total{job="sifter-usual",cause="cut_off"}'
+        values: 0+5x31
+      - series: 'sifter_verdicts_total{job="sifter-usual",verdict="reject"}'
+        values: 0+2000x31
+      - series: 'sifter_quarantined_total{job="sifter-lull",cause="cut_off"}'
+        values: 0+1x31
+      - series: 'sifter_verdicts_total{job="sifter-lull",verdict="reject"}'
+        values: 0x31
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SifterQuarantineSurge, exp_alerts: []}
+      - eval_time: 25m
+        alertname: SifterQuarantineSurge
+        exp_alerts:
+          - exp_labels: {job: sifter, severity: warning}
+            exp_annotations:
+              summary: Many files cannot be used
+              action: >-
+                Run sifter status for the causes, and see the log for the files. Empty or cut-off files point to a
+                full disk or a dying fold job. A file that is written again is read again.
+
+  - name: many accepts are a flood; a small share, or a few in a lull, are not
+    interval: 1m
+    input_series:
+      - series: 'sifter_verdicts_total{job="sifter",verdict="accept"}'
+        values: 0x10 500+500x20
+      - series: 'sifter_verdicts_total{job="sifter",verdict="reject"}'
+        values: 0+2000x31
+      - series: 'sifter_verdicts_total{job="sifter-usual",verdict="accept"}'
+        values: 0+20x31
+      - series: 'sifter_verdicts_total{job="sifter-usual",verdict="reject"}'
+        values: 0+2000x31
+      - series: 'sifter_verdicts_total{job="sifter-lull",verdict="accept"}'
+        values: 0+2x31
+      - series: 'sifter_verdicts_total{job="sifter-lull",verdict="reject"}'
+        values: 0+2x31
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SifterAcceptFlood, exp_alerts: []}
+      - eval_time: 25m
+        alertname: SifterAcceptFlood
+        exp_alerts:
+          - exp_labels: {job: sifter, severity: warning}
+            exp_annotations:
+              summary: Over 5% of candidates are accepted
+              action: >-
+                Open sifter review. A bright known pulsar needs nothing. One period in many beams is interference: add
+                it to the birdies. Many unrelated periods mean that the model does not suit the data.
+
+  - name: a beam that stops alone is silent; all of them at the night's end are not
+    interval: 1m
+    input_series:
+      - series: 'sifter_beam_candidates_total{job="sifter",beam="1"}'
+        values: 0+100x45
+      - series: 'sifter_beam_candidates_total{job="sifter",beam="2"}'
+        values: 0+100x10 1000x35
+      - series: 'sifter_beam_candidates_total{job="sifter",beam="unknown"}'
+        values: 5x45
+      - series: 'sifter_beam_candidates_total{job="sifter-ended",beam="1"}'
+        values: 0+100x10 1000x35
+      - series: 'sifter_beam_candidates_total{job="sifter-ended",beam="2"}'
+        values: 0+100x10 1000x35
+    alert_rule_test:
+      - {eval_time: 20m, alertname: SifterBeamSilent, exp_alerts: []}
+      - eval_time: 40m
+        alertname: SifterBeamSilent
+        exp_alerts:
+          - exp_labels: {job: sifter, beam: "2", severity: warning}
+            exp_annotations:
+              summary: Beam 2 has given nothing for 15 minutes, while the others have
+              action: >-
+                Check that beam's receiver, its search node, the mount of its folder, and its producer.

@@ -1,0 +1,117 @@
+groups:
+  - name: sifter-services
+    rules:
+      - alert: SifterServiceDown
+        expr: up{job=~"sifter.*"} == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} does not answer"
+          action: >-
+            Read its last log lines, mend the cause and start it again. It resumes where it stopped.
+            If it is retired, remove its file from the result folder's targets.
+
+      # A service that was stopped in good order withdraws its address, so it is not down but absent.
+      - alert: SifterServiceMissing
+        expr: |
+          (
+            label_replace(count by (job) (sifter_info{service="producer"}), "service", "scorer", "", "")
+            or label_replace(count by (job) (sifter_info{service="producer"}), "service", "clusterer", "", "")
+            or label_replace(count by (job) (sifter_info{service="producer"}), "service", "merger", "", "")
+          ) unless on (job, service) sifter_info
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Candidates are produced, but no {{ $labels.service }} runs"
+          action: Start it before Kafka's retention runs out. Until then nothing is lost.
+
+      - alert: SifterServiceStuck
+        expr: sifter_healthy == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} is stuck"
+          action: >-
+            Run sifter status for the reason. If every service is stuck, start the broker.
+            Otherwise check this one's disks, and restart it.
+
+      - alert: SifterStageStalled
+        expr: |
+          (sifter_candidates_held > 0 or sifter_consumer_lag_messages > 0)
+          and time() - sifter_last_progress_timestamp_seconds > 600
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Candidates wait at the {{ $labels.stage }} stage, which has done nothing for 10 minutes"
+          action: >-
+            Run sifter status and restart the first stage that has stopped.
+            If a producer died in mid-unit, start it again with its journal.
+
+      - alert: SifterLagGrowing
+        expr: |
+          sum by (job, stage) (sifter_consumer_lag_messages) > 100
+          and sum by (job, stage) (deriv(sifter_consumer_lag_messages[10m])) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The {{ $labels.stage }} stage falls further behind"
+          action: >-
+            Find the busiest stage on the throughput dashboard.
+            Add scorers for score, ranks for cluster, or a faster disk for merge and archive.
+
+      - alert: SifterReadingBehind
+        expr: sifter_read_delay_seconds > 300 and deriv(sifter_read_delay_seconds[10m]) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} reads files ever later after they are written"
+          action: Give it more workers, or share the folders between more producers.
+
+  - name: sifter-science
+    rules:
+      - alert: SifterQuarantineSurge
+        expr: |
+          sum by (job) (increase(sifter_quarantined_total[10m])) > 20
+          and sum by (job) (increase(sifter_quarantined_total[10m]))
+            > 0.02 * sum by (job) (increase(sifter_verdicts_total[10m]))
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: Many files cannot be used
+          action: >-
+            Run sifter status for the causes, and see the log for the files. Empty or cut-off files point to a full
+            disk or a dying fold job. A file that is written again is read again.
+
+      - alert: SifterAcceptFlood
+        expr: |
+          sum by (job) (increase(sifter_verdicts_total{verdict="accept"}[15m])) > 100
+          and sum by (job) (increase(sifter_verdicts_total{verdict="accept"}[15m]))
+            > 0.05 * sum by (job) (increase(sifter_verdicts_total[15m]))
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Over 5% of candidates are accepted
+          action: >-
+            Open sifter review. A bright known pulsar needs nothing. One period in many beams is interference:
+            add it to the birdies. Many unrelated periods mean that the model does not suit the data.
+
+      - alert: SifterBeamSilent
+        expr: |
+          (
+            sum by (job, beam) (max_over_time(sifter_beam_candidates_total{beam!~"unknown|other"}[6h])) > 0
+            unless sum by (job, beam) (increase(sifter_beam_candidates_total[15m])) > 0
+          ) and on (job) avg by (job) (sum by (job, beam) (increase(sifter_beam_candidates_total[15m]))) > 20
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Beam {{ $labels.beam }} has given nothing for 15 minutes, while the others have"
+          action: Check that beam's receiver, its search node, the mount of its folder, and its producer.

@@ -1,0 +1,222 @@
+"""Metrics, health, the log and `sifter status`, with no broker."""
+
+import json
+import logging
+import re
+import shutil
+import socket
+from collections import Counter
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+from operations.instruments import DEPLOY, deliver, get, tool, total
+from prometheus_client import generate_latest
+from streaming.rig import Running, count, made_batch, until
+
+from sifter.errors import SifterError
+from sifter.monitoring import signs
+from sifter.monitoring.chronicle import Chronicle
+from sifter.monitoring.metrics import MOST_BEAMS, Metrics
+from sifter.monitoring.monitor import monitor
+from sifter.monitoring.probe import probe
+from sifter.monitoring.rounds import CLUSTER, MERGE, SCORE, STAGES, Round
+from sifter.monitoring.settings import PORTS, Monitoring
+from sifter.monitoring.targets import announced, target_file
+from sifter.monitoring.vitals import Vitals
+from sifter.reduction.record import RECORD
+from sifter.store.database import connect
+from sifter.store.journal import open_journal
+from sifter.store.ledger import Judged, Ledger
+from sifter.store.overview import overview
+from sifter.stream import Cutter, Entry, Position
+from sifter.verdicts import OUTCOME
+from support import ROOT, read_csv, sifter
+
+
+def status(out, *options, code=0):
+    return json.loads(sifter("status", out, "--json", *options, status=code).stdout)
+
+
+def test_a_watch_reports_what_it_stores_and_a_killed_one_is_down(night, small_unit_model, tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    files, out = sorted(night.rglob("*.pfd"))[:130], tmp_path / "out"
+    deliver(files, folder)
+    shutil.copy(files[0], folder / "z-copy.pfd")
+    (folder / "line\nbreak.pfd").touch()
+    (folder / "short.pfd").write_bytes(files[0].read_bytes()[:5000])
+    options = ["--model", small_unit_model, "--workers", 2, "--idle", 0.5, "--patience", 0, "--log-format", "json"]
+    running = Running(tmp_path / "log", ["run", folder, "--out", out, "--watch", "--metrics-port", 0, *options])
+    try:
+        address = running.until(lambda: announced(out).get("embedded"), "its address")
+
+        def settled():
+            text = get(address, "/metrics")[1]
+            stored = total(text, "sifter_beam_candidates_total"), total(text, "sifter_quarantined_total")
+            return stored == (130, 2) and total(text, "sifter_duplicates_total") == 1
+
+        running.until(settled, "every verdict", every_s=0.2)
+        live, shown = status(out, "--check"), sifter("status", out).stdout
+        text = get(address, "/metrics")[1]
+    finally:
+        running.kill()
+    assert address.startswith("127.0.0.1:")
+    assert (checked := tool("promtool", "check", "metrics", input=text)).stdout + checked.stderr == ""
+    assert "133 files seen = 130 verdicts + 1 duplicates + 2 quarantined + 0 in flight" in shown
+    assert re.search(r"embedded +ok +read +133 +130 ", shown)
+    assert live["store"]["quarantine"] == {"empty": 1, "cut_off": 1}
+    assert (live["ok"], live["services"][0]["model"]) == (True, live["store"]["model"])
+
+    dead = status(out, "--check", code=1)
+    assert (dead["services"][0]["state"], dead["store"]) == ("down", live["store"])
+    sifter("regroup", out)
+    rows = read_csv(out / "verdicts.csv")
+    for verdict, number in Counter(row["verdict"] for row in rows).items():
+        assert total(text, "sifter_verdicts_total", verdict=verdict) == live["store"]["books"][verdict] == number
+    for beam, number in Counter(row["beam"] for row in rows).items():
+        assert total(text, "sifter_beam_candidates_total", beam=beam) == number
+    for stage in STAGES[:4]:
+        assert total(text, "sifter_candidates_out_total", stage=stage) == 130
+        assert total(text, "sifter_stage_duration_seconds_sum", stage=stage) > 0
+    disputed = sum((float(row["cnn_score"]) >= 0.5) != (float(row["cluster_score"]) >= 0.5) for row in rows)
+    assert total(text, "sifter_disagreements_total") == live["store"]["disagreements"] == disputed
+    scores = sum(float(row["score"]) for row in rows)
+    assert total(text, "sifter_score_sum", branch="merged") == pytest.approx(scores, abs=1e-3)
+    assert total(text, "sifter_verdict_latency_seconds_count") == 130
+    assert total(text, "sifter_candidates_held") == 0
+
+    events = [json.loads(line) for line in running.output.splitlines()]
+    assert {e["path"] for e in events if e["event"] == "quarantined"} == {
+        str(folder / name) for name in ("line\nbreak.pfd", "short.pfd")
+    }
+    assert {(e["service"], e["event"]) for e in events} >= {("embedded", "serving"), ("embedded", "stored")}
+
+
+@pytest.mark.parametrize(
+    ("done", "fault"),
+    [
+        (Round(), None),
+        (Round(held=900), None),
+        (Round(64, 64, lag=50), None),
+        (Round(lag=50), "work has waited at the cluster stage"),
+        (Round(awaits_answer=True), "work has waited at the cluster stage"),
+        (None, "no round of work has ended"),
+    ],
+)
+def test_a_service_is_stuck_when_work_stands_still_but_not_when_it_has_none(done, fault):
+    now = 0
+    vitals = Vitals("clusterer", "model", 60, lambda: now)
+    for now in range(100):
+        assert now > 60 or not vitals.fault()
+        if done:
+            vitals.observe(CLUSTER, done)
+    assert fault in vitals.fault() if fault else vitals.fault() is None
+    vitals.observe(CLUSTER, Round(1, 1))
+    assert vitals.report()["state"] == "ok"
+
+
+def test_rates_and_busy_shares_are_of_the_recent_past():
+    now = 0
+    vitals = Vitals("scorer", "model", 60, lambda: now)
+    for now in range(600):
+        vitals.observe(SCORE, Round(10, 10, busy_s=1.0, workers=2) if now > 300 else Round(99, 99))
+    stage = vitals.report()["stages"][SCORE]
+    assert (stage["out_per_s"], stage["busy_share"]) == pytest.approx((10, 0.5), rel=0.02)
+
+
+def test_the_health_endpoint_fails_when_stuck_and_an_orderly_end_withdraws_the_address(tmp_path):
+    with monitor(Monitoring(port=0, target_file=target_file(tmp_path, "scorer 1"), stuck_s=0.01), "scorer"):
+        address = announced(tmp_path)["scorer-1"]
+        until(lambda: get(address, "/health")[0] == 503, "the endpoint to fail")
+        assert "sifter_healthy 0.0" in get(address, "/metrics")[1]
+        assert "is stuck: no round" in sifter("status", "--service", address, "--check", status=1).stdout
+        assert get(address, "/other")[0] == 404
+    assert announced(tmp_path) == {}
+
+
+def test_a_taken_port_is_an_error_only_if_it_was_asked_for(tmp_path, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as taken, ExitStack() as stack:
+        monkeypatch.setitem(PORTS, "scorer", port := taken.getsockname()[1])
+        stack.enter_context(monitor(Monitoring(target_file=target_file(tmp_path, "scorer")), "scorer"))
+        assert probe(announced(tmp_path)["scorer"])["state"] == "starting"
+        with pytest.raises(SifterError, match=f"cannot serve metrics on port {port} .* already in use"):
+            stack.enter_context(monitor(Monitoring(port=port), "scorer"))
+
+
+def test_a_second_copy_that_is_refused_leaves_the_first_ones_address(tmp_path):
+    settings = Monitoring(port=0, target_file=target_file(tmp_path, "merger"))
+    with monitor(settings, "merger"):
+        first = announced(tmp_path)
+        with pytest.raises(SifterError), monitor(settings, "merger"):
+            raise SifterError("another run is writing")
+        assert announced(tmp_path) == first != {}
+
+
+def made_unit(size, **columns):
+    records, outcomes = np.zeros(size, RECORD), np.zeros(size, OUTCOME)
+    records["period_topo_s"], records["dm"], outcomes["verdict"] = np.geomspace(0.1, 10, size), 50, "reject"
+    for name, values in columns.items():
+        records[name] = values
+    return Judged([Entry("path", 1, 2, "id", seen_ns=3)] * size, records, np.zeros((size, 1)), np.zeros(size), outcomes)
+
+
+def test_labels_are_bounded_and_a_replay_has_no_latency():
+    metrics = Metrics(Vitals("merger", "model", 60))
+    metrics.observe(MERGE, Round(stored=made_unit(1000, beam=[np.nan, *range(999)]), replayed=True))
+    text = generate_latest(metrics.registry).decode()
+    assert text.count("\nsifter_beam_candidates_total{") == MOST_BEAMS + 2
+    counts = [total(text, "sifter_beam_candidates_total", beam=beam) for beam in ("5", "unknown", "other")]
+    assert counts == [1, 1, 999 - MOST_BEAMS]
+    assert total(text, "sifter_verdict_latency_seconds_count") == 0
+
+
+def test_the_docs_list_every_metric_and_the_alerts_use_no_other():
+    metrics = Metrics(Vitals("embedded", "model", 60))
+    metrics.observe(MERGE, Round())
+    names = set(re.findall(r"# TYPE (\w+)", generate_latest(metrics.registry).decode()))
+    names = {name for name in names if not name.startswith("sifter_process_")}
+    assert set(re.findall(r"`(sifter_\w+)`", (ROOT / "docs/operations.md").read_text())) == names
+    assert set(re.findall(r"sifter_\w+", (DEPLOY / "prometheus/alerts.yml").read_text())) <= names
+
+
+def test_signs_of_interference():
+    periods = [0.7] * 4 + [0.3] * 4 + [1 / 100.01, 1 / 60, 1 / 73, 2.0]
+    unit = made_unit(12, period_topo_s=periods, beam=[1, 2, 3, 4] + [5] * 8, dm=[50] * 11 + [0.5])
+    shown = {sign: np.flatnonzero(rows).tolist() for sign, rows in signs.interference(unit.records).items()}
+    assert shown == {"many_beams": [0, 1, 2, 3], "mains": [8, 9], "low_dm": [11]}
+
+
+def test_a_flood_of_bad_files_is_counted_in_the_log_but_not_all_named(caplog):
+    chronicle = Chronicle()
+    with caplog.at_level(logging.INFO, "sifter"):
+        chronicle.observe(Round(skipped=made_batch([""] * 500).entries))
+    assert Counter(record.fields["event"] for record in caplog.records) == {"quarantined": 20, "stored": 1}
+    assert caplog.records[-1].fields["quarantined"] == 500
+
+
+def test_the_books_balance_in_mid_run_and_show_a_lost_row(tmp_path):
+    """Three candidates are read but not scored, and a copy of one is already in the store."""
+    with connect(tmp_path, create=True) as connection, open_journal(tmp_path / "journal.sqlite", "store") as journal:
+        cutter = Cutter("s", 50, Position(), lambda identity: journal.is_new("s", identity))
+        (piece,) = cutter.add(made_batch(["a", "b", "a", "", "c"]))
+        journal.add("s", cutter.position, "", [(piece, b"")])
+        with connection:
+            (ledger := Ledger(connection, "model")).add_files(piece.skipped)
+        balance = overview(tmp_path, 0.5).balance
+        assert (balance, balance.holds) == ((5, 0, 0, 0, 1, 1, 3), True)
+        with connection:
+            ledger.add_unit("s", 0, made_unit(3)._replace(entries=piece.candidates, clusters=np.zeros(3, int)))
+        assert overview(tmp_path, 0.5).balance == (5, 0, 0, 3, 1, 1, 0)
+        with connection:
+            connection.execute("DELETE FROM files WHERE id = 'b'")
+            connection.execute("DELETE FROM files WHERE id = 'c'")
+    (tmp_path / "journal.sqlite").unlink()
+    assert count(tmp_path, "candidates") == 3
+    assert status(tmp_path, "--check", code=1)["problems"] == ["the books do not balance"]
+
+
+def test_status_names_what_is_wrong_with_its_arguments(tmp_path):
+    assert "is not a result folder" in sifter("status", tmp_path, status=1).stderr
+    assert "give a result folder" in sifter("status", status=2).stderr
+    with pytest.raises(SifterError, match="HOST:PORT"):
+        probe("9641")
