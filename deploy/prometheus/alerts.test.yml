@@ -66,7 +66,7 @@ tests:
             exp_annotations:
               summary: clusterer is stuck
               action: >-
-                Run sifter status for the reason. If every service is stuck, start the broker. Otherwise check this
+                Run sifter status for the reason. If several are stuck, start the broker. Otherwise check this
                 one's disks, and restart it.
 
   - name: a stage with work and no progress is stalled; an idle or a working one is not

@@ -35,7 +35,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is stuck"
           action: >-
-            Run sifter status for the reason. If every service is stuck, start the broker.
+            Run sifter status for the reason. If several are stuck, start the broker.
             Otherwise check this one's disks, and restart it.
 
       - alert: SifterStageStalled
