@@ -1,5 +1,7 @@
 """The `sifter` command. Each command imports its work when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -8,17 +10,15 @@ from typing import Annotated
 import typer
 
 from sifter import __version__
-from sifter.cli import learning, reviewing, run, simulate, streaming
+from sifter.cli import export, folders, learning, queries, review, run, services, show, simulate, status
 from sifter.errors import SifterError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 _COMMANDS: list[Callable[..., None]] = [
-    run.run,
-    simulate.simulate,
-    learning.train,
-    learning.evaluate,
-    *reviewing.COMMANDS,
-    *streaming.COMMANDS,
+    *(run.run, review.review, show.show, export.export, status.status),
+    *(folders.regroup, folders.change_model, simulate.simulate, learning.train, learning.evaluate),
+    *(run.replay, queries.diff, queries.provisional),
+    *(services.produce, services.score, services.cluster, services.merge, services.archive),
 ]
 for command in _COMMANDS:
     app.command()(command)
@@ -43,6 +43,9 @@ def _options(
 def main() -> None:
     # One thread a process. Set before the libraries load, or their idle threads spin at start-up.
     os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
+    # Loading numba makes many objects and little garbage: looking for it, then and at exit, is a fifth of a short run.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="sifter")
     except SifterError as error:

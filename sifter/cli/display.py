@@ -2,11 +2,7 @@
 
 import os
 import shlex
-import sys
-import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
@@ -19,37 +15,6 @@ from sifter.store.sources import Grouping, current_grouping
 
 _TOP = 10
 _QUARANTINED_SHOWN = 5
-_REDRAW_S = 0.1
-_LOG_EVERY_S = 10.0
-
-
-@contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
-    """Gives a function of (done, total). In a log, the bar is a line now and then."""
-    if not sys.stderr.isatty():
-        yield _throttle(_LOG_EVERY_S, lambda done, total: print(f"{label}: {done:,} of {total:,}", file=sys.stderr))
-        return
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    # No refresh thread: workers are forked while the bar is up.
-    with Progress(*columns, console=Console(stderr=True), auto_refresh=False, transient=True) as bar:
-        task = bar.add_task(label, total=None)
-        bar.refresh()
-        yield _throttle(_REDRAW_S, lambda done, total: bar.update(task, completed=done, total=total, refresh=True))
-
-
-def _throttle(interval_s: float, show: Callable[[int, int], None]) -> Callable[[int, int], None]:
-    last = time.monotonic()
-
-    def sometimes(done: int, total: int) -> None:
-        nonlocal last
-        if time.monotonic() - last >= interval_s:
-            last = time.monotonic()
-            show(done, total)
-
-    return sometimes
 
 
 def print_summary(folder: Path) -> None:

@@ -122,7 +122,8 @@ def _sift(
     shun_pandas()
 
     from sifter.bundle import load_bundle
-    from sifter.cli.display import print_summary, progress_bar
+    from sifter.cli.display import print_summary
+    from sifter.cli.progress import progress_bar
 
     bundle = load_bundle(model)
     # A watch has no total to draw a bar against.

@@ -33,7 +33,7 @@ def simulate(
     """Simulate a 19-beam drift-scan night as PRESTO files, with the truth about each."""
     if (folder := out or archive) is None or (out and archive):
         raise typer.BadParameter("give either --out or --archive")
-    from sifter.cli.display import progress_bar
+    from sifter.cli.progress import progress_bar
     from sifter.producers.simulator.files import TRUTH_CSV, write_night
     from sifter.producers.simulator.night import plan_night
     from sifter.producers.simulator.setups import Shape

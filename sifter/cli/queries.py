@@ -1,17 +1,14 @@
-"""The commands that stream, archive and replay."""
+"""`sifter diff` and `sifter provisional`, which print what result folders hold."""
 
 import csv
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
 import typer
-
-from sifter.cli import run, services, status
 
 _CHANGES_SHOWN = 20
 
@@ -62,16 +59,3 @@ def provisional(
 
     with connect(folder) as connection:
         csv.writer(sys.stdout, lineterminator="\n").writerows([Provisional._fields, *ranked(connection)])
-
-
-COMMANDS: tuple[Callable[..., None], ...] = (
-    run.replay,
-    diff,
-    provisional,
-    status.status,
-    services.produce,
-    services.score,
-    services.cluster,
-    services.merge,
-    services.archive,
-)

@@ -1,0 +1,42 @@
+"""What a released version stored must open in every later one. The files in tests/released are never remade."""
+
+import shutil
+
+import pytest
+
+import sifter as package
+from sifter.bundle import load_bundle
+from sifter.store.labels import training_labels
+from support import SYNTHETIC, read_csv, sifter, verdicts_by_name
+
+VERSIONS = sorted((SYNTHETIC.parent / "released").iterdir())
+
+
+@pytest.fixture(params=VERSIONS, ids=lambda path: path.name)
+def released(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "released")
+
+
+def outcomes(folder):
+    return {row["id"]: (row["verdict"], float(row["score"])) for row in read_csv(folder / "verdicts.csv")}
+
+
+def test_a_result_folder_opens_whole_and_takes_more(released):
+    results, before = released / "results", outcomes(released / "results")
+    sifter("run", SYNTHETIC / "msp.pfd", "--out", results, "--model", released / "model")
+    assert before.items() < outcomes(results).items()
+    assert "msp.pfd" in verdicts_by_name(results)
+    assert sorted(label.is_pulsar for label in training_labels(results)) == [False, True]
+
+
+def test_an_archive_replays_with_its_bundle_to_the_same_verdicts(released):
+    sifter("replay", released / "archive", "--out", released / "again", "--model", released / "model")
+    then, now = outcomes(released / "results"), outcomes(released / "again")
+    assert now == {key: (verdict, pytest.approx(score, abs=1e-4)) for key, (verdict, score) in then.items()}
+
+
+def test_a_bundle_for_tables_judges_its_table(released):
+    assert not load_bundle(released / "table_model").cnn
+    results = package.sift(released / "table.csv", model=released / "table_model").results
+    labels = [row["class"] == "1" for row in read_csv(released / "table.csv")]
+    assert {int(r.path.split("#")[-1]): r.verdict == "accept" for r in results} == dict(enumerate(labels, 1))
