@@ -77,9 +77,8 @@ def train(
 
     if not data and not from_scratch:
         raise typer.BadParameter("name labelled candidates, or train on the simulator alone with --from-scratch")
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise SifterError(f"{out} is not empty: results may depend on a model there, so choose a new folder")
-    old = load_bundle(model)
+    old = load_bundle(model) if data else None
+    _claim(out)
     with progress_of_tasks() as tell:
         dataset = load_dataset(data or [], band, Injections(inject, seed), workers, tell)
         scratch = from_scratch or dataset.is_table or (preset != PresetName.default and not model)
@@ -91,6 +90,8 @@ def train(
         bundle, held_out = train_on(dataset, recipe, workers, tell)
     bundle.save(out)
     print(f"Model {bundle.identity} is in {out}.")
+    if not old:
+        return
 
     held_out = held_out.take(~held_out.is_injected & ~old.has_learnt(held_out.about["id"]))
     if len(held_out.records):
@@ -100,7 +101,7 @@ def train(
             columns[f"old, {old.identity}"] = evaluate(old, held_out).branches["merged"]
         print(f"\nOn {len(held_out.records):,} held-out candidates, with 95% intervals:")
         print(side_by_side(columns, new.budget))
-    elif data:
+    else:
         print(
             "Nothing new could be held out, as there are too few sources and observations. Evaluate it on other data."
         )
@@ -147,9 +148,21 @@ def evaluate(
     _exit_if_any(dataset.faults)
 
 
+def _claim(out: Path) -> None:
+    """Fail before the training, not after it."""
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        if any(out.iterdir()):
+            raise SifterError(f"{out} is not empty: results may depend on a model there, so choose a new folder")
+    except OSError as error:
+        raise SifterError(f"cannot write a model to {out}: {error.strerror}") from None
+
+
 def _exit_if_any(faults: Sequence[tuple[str, str]]) -> None:
     if faults:
+        from sifter.review.explanation import plain
+
         typer.echo(f"\n{len(faults):,} labelled candidates could not be used:", err=True)
         for name, reason in faults[:_FAULTS_SHOWN]:
-            typer.echo(f"  {name}: {reason}", err=True)
+            typer.echo(plain(f"  {name}: {reason}"), err=True)
         raise typer.Exit(EXIT_QUARANTINED)
