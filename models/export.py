@@ -34,14 +34,32 @@ def export(model: keras.Model, sample: Records) -> Network:
 
 
 def _with_stable_names(model: onnx.ModelProto) -> bytes:
-    """tf2onnx names and orders constants differently each time, which would give equal weights two identities."""
-    constants = {constant.name: constant for constant in model.graph.initializer}
-    names: dict[str, str] = {}
-    for node in model.graph.node:
-        node.input[:] = [names.setdefault(n, f"constant_{len(names)}") if n in constants else n for n in node.input]
-    for old, new in names.items():
-        constants[old].name = new
-    del model.graph.initializer[:]
-    model.graph.initializer.extend(constants[old] for old in names)
+    """Number the nodes and constants in order of use, going back from the output.
+
+    tf2onnx names them differently each time, which would give equal weights two identities.
+    """
+    graph = model.graph
+    constants = {constant.name: constant for constant in graph.initializer}
+    makers = {output: node for node in graph.node for output in node.output}
+    names = {"": "", **{port.name: port.name for port in graph.input}}
+    del graph.initializer[:], graph.node[:]
+
+    def rename(value: str) -> str:
+        if value in constants and value not in names:
+            names[value] = constants[value].name = f"value_{len(names)}"
+            graph.initializer.append(constants[value])
+        elif value not in names:
+            node = makers[value]
+            node.input[:] = [rename(name) for name in node.input]
+            node.output[:] = [names.setdefault(name, f"value_{len(names)}") for name in node.output]
+            node.name = f"{node.op_type}_{len(graph.node)}"
+            graph.node.append(node)
+        return names[value]
+
+    for port in graph.output:
+        port.name = rename(port.name)
+    for port in (*graph.input, *graph.output):
+        port.type.tensor_type.shape.dim[0].dim_param = "batch"
+    graph.doc_string = ""
     content: bytes = model.SerializeToString()
     return content
