@@ -41,7 +41,7 @@ def _with_stable_names(model: onnx.ModelProto) -> bytes:
     graph = model.graph
     constants = {constant.name: constant for constant in graph.initializer}
     makers = {output: node for node in graph.node for output in node.output}
-    names = {"": "", **{port.name: port.name for port in graph.input}}
+    names: dict[str, str] = {"": "", **{port.name: port.name for port in graph.input}}
     del graph.initializer[:], graph.node[:]
 
     def rename(value: str) -> str:
