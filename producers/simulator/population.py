@@ -23,23 +23,22 @@ _NONPULSAR_SHARES = (0.34, 0.22, 0.21, 0.13, 0.10)
 class Example(NamedTuple):
     fold: Fold
     kind: str  # "pulsar", or one of NONPULSAR_KINDS.
-    snr: float  # As injected; NaN unless it is a pulsar.
 
 
 def draw_example(rng: Generator) -> Example:
     receiver = draw_receiver(rng)
     if rng.random() >= PULSAR_SHARE:
         kind = str(rng.choice(NONPULSAR_KINDS, p=_NONPULSAR_SHARES))
-        return Example(_as_stored(rng, _draw_nonpulsar(rng, receiver, kind), kind), kind, np.nan)
+        return Example(_as_stored(rng, _draw_nonpulsar(rng, receiver, kind), kind), kind)
     if rng.random() < _BURIED_SHARE:
         background = _draw_nonpulsar(
             rng, receiver, pick(rng, "red_noise", "periodic", "periodic", "narrowband", "burst")
         )
         if can_inject(background):
             snr = 1.25 * draw_snr(rng)
-            return Example(_as_stored(rng, inject(rng, background, snr), "pulsar"), "pulsar", snr)
-    scene, snr = _draw_pulsar_scene(rng, receiver)
-    return Example(_as_stored(rng, to_fold(scene), "pulsar"), "pulsar", snr)
+            return Example(_as_stored(rng, inject(rng, background, snr), "pulsar"), "pulsar")
+    scene = _draw_pulsar_scene(rng, receiver)
+    return Example(_as_stored(rng, to_fold(scene), "pulsar"), "pulsar")
 
 
 def _draw_nonpulsar(rng: Generator, receiver: Receiver, kind: str) -> Fold:
@@ -60,14 +59,14 @@ def draw_snr(rng: Generator) -> float:
     return log_uniform(rng, FAINTEST_SNR, 22) if faint else 22 * log_uniform(rng, 1, log_uniform(rng, 2, 300))
 
 
-def _draw_pulsar_scene(rng: Generator, receiver: Receiver) -> tuple[Scene, float]:
+def _draw_pulsar_scene(rng: Generator, receiver: Receiver) -> Scene:
     pulsar = draw_pulsar(rng, receiver, millisecond=rng.random() < 0.33)
     ratio = draw_period_ratio(rng, pulsar) if rng.random() < 0.3 else Fraction(1)
     shape = draw_shape(rng, receiver, pulsar.period_s * ratio)
     if shape.bins < 4 * ratio.numerator or pulsar.period_s * ratio / ratio.numerator < 4 * receiver.sample_s:
         ratio = Fraction(1)
     snr = draw_snr(rng) * ratio.numerator**0.15
-    return pulsar_scene(rng, as_found(rng, pulsar, receiver, shape, ratio, snr), pulsar, ratio, snr), snr
+    return pulsar_scene(rng, as_found(rng, pulsar, receiver, shape, ratio, snr), pulsar, ratio, snr)
 
 
 def _as_stored(rng: Generator, fold: Fold, kind: str) -> Fold:

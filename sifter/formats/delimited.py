@@ -62,6 +62,11 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell.replace("\N{MINUS SIGN}", "-")))
 
 
+def to_number(cell: str) -> float:
+    """The value of a cell that `is_number`, with a comma taken as the decimal mark."""
+    return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+
+
 def plain_name(heading: str) -> str:
     """A heading without case, spaces or punctuation: `Period (ms)` is `periodms`."""
     return re.sub(r"[\W_]", "", heading.lower())
@@ -116,7 +121,7 @@ class Table:
         if _THOUSANDS.fullmatch(cell) and not self._has_decimal_commas:
             meanings = f"{cell.replace(',', '')} or {cell.replace(',', '.')}"
             raise self.fault(row, f"{name} is {cell!r}, which may mean {meanings}: write one of those")
-        value = float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-")) if is_number(cell) else math.nan
+        value = to_number(cell) if is_number(cell) else math.nan
         if not math.isfinite(value):
             raise self.fault(row, f"{name} is {cell[:40]!r}, which is not a number")
         return value

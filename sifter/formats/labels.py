@@ -1,6 +1,6 @@
 """The words that surveys use for their classes."""
 
-from sifter.formats.delimited import is_blank, is_number, plain_name
+from sifter.formats.delimited import is_blank, is_number, plain_name, to_number
 
 _PULSAR = {"pulsar", "pulsars", "psr", "psrs", "positive", "positives", "true", "yes"}
 _NONPULSAR = {"nonpulsar", "nonpulsars", "notpulsar", "rfi", "noise", "negative", "negatives", "false", "no"}
@@ -13,7 +13,7 @@ def parse_label(text: str) -> bool | None:
     """Whether `text` says pulsar; None if it is blank or doubtful. Raises ValueError if it is no label."""
     word = plain_name(text)
     if is_number(text):
-        if (value := float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))) in (0, 1):
+        if (value := to_number(text)) in (0, 1):
             return value == 1
     elif is_blank(text) or word in _UNDECIDED:
         return None

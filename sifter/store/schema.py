@@ -94,7 +94,6 @@ MIGRATIONS = (
     CREATE TABLE planes (number INTEGER PRIMARY KEY REFERENCES candidates, planes BLOB NOT NULL);
     """,
 )
-VERSION = len(MIGRATIONS)
 
 
 def migrate(connection: sqlite3.Connection, name: str, migrations: Sequence[str] = MIGRATIONS) -> None:
