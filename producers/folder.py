@@ -31,10 +31,12 @@ def check_paths(paths: Sequence[str]) -> None:
 def count_files(paths: Sequence[str]) -> int:
     """How many files `find_files` will give. Raises if a path is missing, or if a folder holds no candidates."""
     check_paths(paths)
-    for path in paths:
-        if os.path.isdir(path) and not any(find_files([path])):
+    count, entered = 0, set[tuple[int, int]]()
+    for path in dict.fromkeys(map(os.path.abspath, paths)):
+        count += (found := sum(1 for _ in _find(path, entered)))
+        if not found and os.path.isdir(path) and not any(find_files([path])):
             raise SifterError(f"{printable(path)} holds no candidates (.pfd, .phcx or .phcx.gz), at any depth")
-    if not (count := sum(1 for _ in find_files(paths))):
+    if not count:
         raise SifterError("no candidates were named: give .pfd or .phcx files, or folders of them")
     return count
 
@@ -47,10 +49,11 @@ def find_files(paths: Iterable[str]) -> Iterator[str]:
     """
     entered: set[tuple[int, int]] = set()
     for path in dict.fromkeys(map(os.path.abspath, paths)):
-        if os.path.isdir(path):
-            yield from _walk(path, entered)
-        elif not is_sidecar(path):
-            yield path
+        yield from _find(path, entered)
+
+
+def _find(path: str, entered: set[tuple[int, int]]) -> Iterable[str]:
+    return _walk(path, entered) if os.path.isdir(path) else () if is_sidecar(path) else (path,)
 
 
 def _walk(top: str, entered: set[tuple[int, int]]) -> Iterator[str]:
@@ -67,7 +70,7 @@ def _walk(top: str, entered: set[tuple[int, int]]) -> Iterator[str]:
             yield folder
             continue
         prefix = os.path.join(folder, "")
-        yield from (prefix + name for name in sorted(names))
+        yield from map(prefix.__add__, sorted(names))
         waiting += sorted(folders, reverse=True)
 
 
@@ -96,10 +99,12 @@ def describe(path: str) -> Entry:
     return Entry(path, status.st_size, status.st_mtime_ns)
 
 
-def reduce_file(reader: Reader, path: str, beams: re.Pattern[str] = BEAM_PATTERN) -> tuple[str, Fold, Records]:
-    """A file's id, fold and (1,) record. Raises `BadCandidate`."""
+def reduce_file(
+    reader: Reader, path: str, beams: re.Pattern[str] = BEAM_PATTERN, out: Records | None = None
+) -> tuple[str, Fold, Records]:
+    """A file's id, fold and (1,) record, which is `out` if that is given. Raises `BadCandidate`."""
     identity, fold = reader.read(path)
-    records = reduce(fold)
+    records = reduce(fold, out)
     if math.isnan(fold.header.beam):
         records["beam"] = find_beam(path, beams)
     return identity, fold, records
@@ -107,10 +112,10 @@ def reduce_file(reader: Reader, path: str, beams: re.Pattern[str] = BEAM_PATTERN
 
 def read_batch(reader: Reader, files: Sequence[Entry], beams: re.Pattern[str] = BEAM_PATTERN) -> Batch:
     """Read and reduce. A bad file becomes an entry with a reason."""
-    entries, records, count = [], np.empty(len(files), RECORD), 0
+    entries, records, count = [], np.zeros(len(files), RECORD), 0
     for path, size, mtime_ns, *_ in files:
         try:
-            identity, fold, records[count : count + 1] = reduce_file(reader, path, beams)
+            identity, fold, _ = reduce_file(reader, path, beams, records[count : count + 1])
         except BadCandidate as error:
             entries.append(Entry(path, size, mtime_ns, reason=str(error)[:_LONGEST_TEXT], seen_ns=time.time_ns()))
         else:

@@ -5,10 +5,14 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from itertools import takewhile
 
+import numpy as np
+
+from sifter.formats.fold import Fold, Header
 from sifter.formats.names import beam_pattern
 from sifter.producers.folder import check_paths, count_files, describe, find_files, in_batches
 from sifter.producers.inputs import Files, Input, Tally
 from sifter.producers.watch import Watcher
+from sifter.reduction.record import reduce
 from sifter.stream import Batch, Entry
 
 # Gives each batch its records, as `folder.load` does, and passes lulls on: `Workers.follow` with its function.
@@ -72,8 +76,6 @@ def counted(batches: Iterable[Batch | None], tally: Tally) -> Iterator[Batch | N
 
 
 def _warm_up() -> None:
-    """Reduce a simulated fold, so that the first real one does not wait for the compiled code to load."""
-    from sifter.producers.simulator.folds import draw_record
-    from sifter.producers.simulator.night import plan_night
-
-    draw_record(plan_night(1, seed=0, pulsars=0), 0)
+    """Reduce some noise, so that the first real fold does not wait for the compiled code to load."""
+    plane = np.random.default_rng(0).normal(size=(8, 8))
+    reduce(Fold(Header._make([1.0] * len(Header._fields)), plane, plane, np.arange(1.0, 9.0), 1.0))

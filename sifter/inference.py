@@ -9,7 +9,7 @@ from sifter.arrays import Floats, Records
 
 # Always so many rows, padded if need be: onnxruntime picks its kernels by shape, and a candidate's score must not
 # depend on how many came with it.
-_BATCH = 8
+_BATCH = 16
 
 
 class Network:

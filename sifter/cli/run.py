@@ -13,7 +13,7 @@ import typer
 from sifter.cli import options
 from sifter.cli.knowledge import Birdies, Catalogs, Pointings, remember
 from sifter.cli.monitoring import monitored
-from sifter.cli.process import shun_pandas, stop_on_signal
+from sifter.cli.process import stop_on_signal, tune_for_sifting
 from sifter.cli.settings import withhold_from_children
 from sifter.consumers.settings import Kafka, Team
 from sifter.monitoring.events import start_log
@@ -119,7 +119,7 @@ def _sift(
     is_plain = isinstance(source, Files) and not (source.watch or kafka or archive)
     stop = threading.Event() if is_plain else stop_on_signal()
     start_log("supervisor" if kafka else "embedded", monitoring.log_format, monitoring.log_level)
-    shun_pandas()
+    tune_for_sifting()
 
     from sifter.bundle import load_bundle
     from sifter.cli.display import print_summary

@@ -13,7 +13,7 @@ import typer
 from sifter.cli import options
 from sifter.cli.knowledge import Birdies, Catalogs, Pointings, remember
 from sifter.cli.monitoring import monitored
-from sifter.cli.process import shun_pandas, stop_on_signal
+from sifter.cli.process import stop_on_signal, tune_for_sifting
 from sifter.consumers.settings import DEFAULT_NAME, Kafka, Team
 from sifter.errors import SifterError
 from sifter.monitoring.events import start_log
@@ -172,7 +172,7 @@ def archive(
 
 def _begin(service: str, monitoring: Monitoring) -> threading.Event:
     start_log(service, monitoring.log_format, monitoring.log_level)
-    shun_pandas()
+    tune_for_sifting()
     return stop_on_signal()
 
 

@@ -7,20 +7,8 @@ from sifter.formats.fold import DISPERSION_S
 from sifter.reduction.planes import SIZE
 
 CURVE_POINTS = 33  # From DM 0 to twice the best DM.
-NEAR_WIDTHS = (
-    -8.0,
-    -4.0,
-    -3.0,
-    -2.0,
-    -1.0,
-    -0.5,
-    0.5,
-    1.0,
-    2.0,
-    3.0,
-    4.0,
-    8.0,
-)  # Extra sweep, in pulse widths.
+# Extra sweep across the band, in pulse widths.
+NEAR_WIDTHS = (-8.0, -4.0, -3.0, -2.0, -1.0, -0.5, 0.5, 1.0, 2.0, 3.0, 4.0, 8.0)
 _TRIALS = CURVE_POINTS + len(NEAR_WIDTHS)
 _MAX_SWEEP_WIDTHS = 30.0  # Larger sweeps all look alike, so that millisecond pulsars do not stand out.
 
@@ -74,19 +62,28 @@ def measure(
     sweep_bins = min(sweep_bins, 1e12) if sweep_bins > 0 else 0.0
     smooth = _smooth_twice_round(plane, width)
     peak, rms = np.zeros(_TRIALS), np.zeros(_TRIALS)
-    profile = np.empty(SIZE, np.float32)
+    profile, shifts = np.empty(SIZE, np.float32), np.zeros(SIZE, np.int64)
     best = CURVE_POINTS // 2
     for trial in range(_TRIALS):
         extra = sweep_bins * (trial / best - 1) if trial < CURVE_POINTS else width * NEAR_WIDTHS[trial - CURVE_POINTS]
         for b in range(SIZE):
             profile[b] = 0
         for j in range(len(shape)):
-            shift = np.uint64(int(np.floor(extra * shape[j] + 0.5)) & (SIZE - 1))
+            shifts[j] = int(np.floor(extra * shape[j] + 0.5)) & (SIZE - 1)
+        for j in range(0, len(shape), 4):  # Four rows to a pass, as storing the sums is what takes the time.
+            w, x, y, z = (
+                np.uint64(shifts[j]),
+                np.uint64(shifts[j + 1]),
+                np.uint64(shifts[j + 2]),
+                np.uint64(shifts[j + 3]),
+            )
             for b in range(SIZE):
-                profile[b] += smooth[j, shift + np.uint64(b)]
+                at = np.uint64(b)
+                profile[b] += smooth[j, w + at] + smooth[j + 1, x + at] + smooth[j + 2, y + at] + smooth[j + 3, z + at]
         highest, squares = np.float32(1e-15), np.float32(1e-30)
         for b in range(SIZE):
             highest = max(highest, profile[b])
+        for b in range(SIZE):
             squares += profile[b] * profile[b]
         peak[trial], rms[trial] = highest, np.sqrt(squares)
 

@@ -31,11 +31,7 @@ def _rebin(rows: Floats, count: int, first: int | np.int64) -> Floats:
     """Average `rows`, from row `first` round to the one before it, into `count` rows, by area."""
     have, width = rows.shape
     out = np.zeros((count, width), np.float32)
-    source, target, edge = (
-        0,
-        0,
-        0,
-    )  # Edges are counted in 1 / (have x count) of the whole, so that they are exact.
+    source, target, edge = 0, 0, 0  # Edges are counted in 1 / (have x count) of the whole, so that they are exact.
     while target < count:
         end = min((source + 1) * count, (target + 1) * have)
         weight = np.float32((end - edge) / have)
@@ -87,12 +83,12 @@ def standardise(plane: Floats, first_bin: int) -> Floats:
 
 
 @compiled
-def level_rows(plane: Floats) -> tuple[Floats, Floats, float]:
-    """Turn down a standardised plane's loud rows.
+def level_rows(plane: Floats, levelled: Floats, live: Floats) -> tuple[int, float]:
+    """Fill `levelled` with a standardised plane whose loud rows are turned down, and `live` with 1 for rows of data.
 
-    Returns the new plane, (64,) ones for the rows that hold data, and the loudest row's level in median rows.
+    Returns how many those are, and the loudest row's level in median rows.
     """
-    energy, live, gains = np.zeros(SIZE, np.float32), np.zeros(SIZE, np.float32), np.zeros(SIZE, np.float32)
+    energy, gains = np.zeros(SIZE, np.float32), np.zeros(SIZE, np.float32)
     for b in range(SIZE):
         for i in range(SIZE):
             energy[i] += plane[b, i] * plane[b, i]
@@ -111,11 +107,10 @@ def level_rows(plane: Floats) -> tuple[Floats, Floats, float]:
     for i in range(SIZE):
         if live[i]:
             gains[i] = min(1 / np.sqrt(median), LOUDEST_ROW / np.sqrt(energy[i]))
-    levelled = np.empty((SIZE, SIZE), np.float32)
     for b in range(SIZE):
         for i in range(SIZE):
             levelled[b, i] = plane[b, i] * gains[i]
-    return levelled, live, np.sqrt(loudest / median) if count else 1.0
+    return count, np.sqrt(loudest / median) if count else 1.0
 
 
 @compiled

@@ -87,12 +87,7 @@ def _spread(sums: Floats, live: Floats, width: int, measures: Floats) -> None:
             agreement[rows] = share
             rows += 1
             in_favour += 1 if share > 0 else 0
-            net, gross, squares, top = (
-                net + share,
-                gross + abs(share),
-                squares + share * share,
-                max(top, share),
-            )
+            net, gross, squares, top = net + share, gross + abs(share), squares + share * share, max(top, share)
     neighbours = 0.0
     for i in range(rows - 1):
         neighbours += (agreement[i] - net / rows) * (agreement[i + 1] - net / rows)
@@ -105,17 +100,14 @@ def _spread(sums: Floats, live: Floats, width: int, measures: Floats) -> None:
 
 
 @compiled
-def measure(plane: Floats, live: Floats, loudest: float, measures: Floats) -> tuple[float, int, int, int]:
-    """Fill zeroed `measures`. Returns the best boxcar's S/N, width and first bin, and the number of live rows."""
-    rows = 0
-    for i in range(SIZE):
-        rows += 1 if live[i] else 0
+def measure(plane: Floats, live: Floats, rows: int, loudest: float, measures: Floats) -> tuple[float, int, int]:
+    """Fill zeroed `measures`, given so many live `rows`. Returns the best boxcar's S/N, width and first bin."""
     sums = _running_sums(plane)
     snr, width, start = _search(sums, rows, measures)
     measures[_SPREAD - 2] = np.log(rows)
     measures[_SPREAD - 1] = min(np.log(loudest), 4.0)
     _spread(sums, live, width, measures[_SPREAD:])
-    return snr, width, start, rows
+    return snr, width, start
 
 
 @compiled

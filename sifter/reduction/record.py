@@ -43,64 +43,53 @@ RECORD = np.dtype(
         ("planes", "u1", (2, SIZE, SIZE)),  # Time-phase and frequency-phase; see `planes.draw`.
     ]
 )
+_ARRAYS = ("profile", "dm_curve", "features", "evidence", "planes")
 
 
-def reduce(fold: Fold) -> Records:
-    """(1,) record. Nothing but the header depends on the pulse's phase, the baseline or the gain."""
-    header = fold.header
-    first_bin = planes.strongest_bin(fold.time_phase)
+def reduce(fold: Fold, out: Records | None = None) -> Records:
+    """(1,) record. Nothing but the header depends on the pulse's phase, the baseline or the gain.
+
+    `out` is a record of zeros to fill. It is left so if the fold is refused.
+    """
+    header, time_phase, freq_phase, band_mhz, reduced_chi2, *_ = fold
+    first_bin = planes.strongest_bin(time_phase)
     if first_bin < 0:
         raise BadCandidate("the profiles hold values that are not finite (NaN or infinity)")
-    plain = planes.standardise(fold.time_phase, first_bin)
-    time, time_live, time_loudest = planes.level_rows(plain)
-    band, band_live, band_loudest = planes.level_rows(planes.standardise(fold.freq_phase, first_bin))
-    parts, bands = int(np.count_nonzero(time_live)), int(np.count_nonzero(band_live))
+    plain, sub_bands = planes.standardise(time_phase, first_bin), planes.standardise(freq_phase, first_bin)
+    time, band, time_live, band_live = *np.empty((2, SIZE, SIZE), np.float32), *np.empty((2, SIZE), np.float32)
+    parts, time_loudest = planes.level_rows(plain, time, time_live)
+    bands, band_loudest = planes.level_rows(sub_bands, band, band_live)
     if not parts or not bands:
         raise BadCandidate("every profile is flat: the fold holds no data")
-
-    records = np.zeros(1, RECORD)
-    record = records[0]
-    evidence, images, profile, curve = (
-        record["evidence"],
-        record["planes"],
-        record["profile"],
-        record["dm_curve"],
-    )
-    images.fill(planes.IMAGE_ZERO)
-    time_rows = len(fold.time_phase)
+    rows, time_rows = parts, len(time_phase)
     if parts == 1:  # No scatter in time to take the noise from.
-        plain = band if bands > 1 else _split_alternate_bins(fold.time_phase)
-        time, time_live, time_loudest = planes.level_rows(plain)
-        if np.count_nonzero(time_live) < 2:
+        plain, time_rows = (band, len(freq_phase)) if bands > 1 else (_split_alternate_bins(time_phase), 2)
+        rows, time_loudest = planes.level_rows(plain, time, time_live)
+        if rows < 2:
             raise BadCandidate("a lone profile with too few bins to measure its noise")
-        time_rows = len(fold.freq_phase) if bands > 1 else 2
-    snr, width, start, rows = pulse.measure(time, time_live, time_loudest, evidence[_TIME])
+
+    records = np.zeros(1, RECORD) if out is None else out
+    profile, curve, features, evidence, images = (records[name][0] for name in _ARRAYS)
+    snr, width, start = pulse.measure(time, time_live, rows, time_loudest, evidence[_TIME])
     centre = start + width // 2
     planes.draw(time, time_rows, rows, centre, images[0])
     pulse.sum_rows(time, centre, profile)
-    power = math.expm1(evidence[_TIME.start + len(pulse.WIDTHS)])
+    if not math.isfinite(reduced_chi2):
+        reduced_chi2 = math.expm1(evidence[_TIME.start + len(pulse.WIDTHS)])
     if time_loudest > planes.LOUDEST_ROW:  # Report the S/N of the fold as it is, not as levelled.
-        snr = pulse.measure(plain, time_live, time_loudest, np.zeros(len(pulse.MEASURES), np.float32))[0]
+        snr = pulse.measure(plain, time_live, rows, time_loudest, np.zeros(len(pulse.MEASURES), np.float32))[0]
 
     if bands > 1:
-        band_snr = pulse.measure(band, band_live, band_loudest, evidence[_BAND])[0]
-        planes.draw(band, len(fold.freq_phase), bands, centre, images[1])
-        dm_per_s = header.dm / header.period_s
-        dispersion.measure(band, fold.band_mhz, dm_per_s, width, band_snr, curve, evidence[_DISPERSION])
+        band_snr = pulse.measure(band, band_live, bands, band_loudest, evidence[_BAND])[0]
+        planes.draw(band, len(freq_phase), bands, centre, images[1])
+        dispersion.measure(band, band_mhz, header.dm / header.period_s, width, band_snr, curve, evidence[_DISPERSION])
+    else:
+        images[1] = planes.IMAGE_ZERO
     undispersed = header.dm < _LOWEST_DM
-    evidence[:5] = (
-        math.log1p(min(max(snr, 0), 100)),
-        math.log(width / SIZE),
-        parts > 1,
-        bands > 1,
-        undispersed,
-    )
-
-    features = record["features"]
+    evidence[:5] = math.log1p(min(max(snr, 0), 100)), math.log(width / SIZE), parts > 1, bands > 1, undispersed
     pulse.moments(profile, 255.0, features[:4])
     pulse.moments(curve, 1.0, features[4:])
-    reduced_chi2 = fold.reduced_chi2 if math.isfinite(fold.reduced_chi2) else power
-    records.view(np.uint8)[: 8 * len(SCALARS)].view("<f8")[:] = (*header, snr, reduced_chi2, width / SIZE)
+    np.ndarray(len(SCALARS), "<f8", records)[:] = (*header, snr, reduced_chi2, width / SIZE)
     return records
 
 

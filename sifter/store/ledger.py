@@ -18,19 +18,8 @@ from sifter.verdicts import OUTCOME, REJECT, VERDICTS
 
 _SAMPLED_REJECTS = "00"  # Rejects whose id begins so, one in 256, keep their planes.
 _OUTCOMES = list(OUTCOME.fields or ())
-_COLUMNS = (
-    "number",
-    "id",
-    "path",
-    "stream",
-    "unit",
-    "position",
-    "model",
-    "telescope",
-    "observation",
-    *_OUTCOMES,
-    *SCALARS,
-)
+_PLACE = ("number", "id", "path", "stream", "unit", "position", "model", "telescope", "observation")
+_COLUMNS = (*_PLACE, *_OUTCOMES, *SCALARS)
 _INSERT = f"INSERT INTO candidates ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
 _HALF_MAX = float(np.finfo(np.float16).max)
 
@@ -66,10 +55,16 @@ class Ledger:
     def has_file(self, file: Entry) -> bool:
         """Whether this file, unchanged, has a verdict. A quarantined file has none: its fault may have passed."""
         query = "SELECT 1 FROM files JOIN candidates USING (id) WHERE files.path = ? AND size = ? AND mtime_ns = ?"
-        return bool(self.connection.execute(query, (os.fsencode(file.path), file.size, file.mtime_ns)).fetchone())
+        return self._finds(query, os.fsencode(file.path), file.size, file.mtime_ns)
 
     def has_candidate(self, identity: str) -> bool:
-        return bool(self.connection.execute("SELECT 1 FROM candidates WHERE id = ?", (identity,)).fetchone())
+        return self._finds("SELECT 1 FROM candidates WHERE id = ?", identity)
+
+    def _finds(self, query: str, *values: object) -> bool:
+        """For the sole writer. Until its next commit these share a transaction, whose lock costs more than they do."""
+        if not self.connection.in_transaction:
+            self.connection.execute("BEGIN")
+        return bool(self.connection.execute(query, values).fetchone())
 
     def last_number(self) -> int:
         return int(self.connection.execute("SELECT coalesce(max(number), 0) FROM candidates").fetchone()[0])
@@ -136,39 +131,19 @@ class Ledger:
         beaten = self.connection.execute(query, (json.dumps([entry.id for entry in entries]),)).fetchall()
         for table in ("details", "planes"):
             self.connection.executemany(f"DELETE FROM {table} WHERE number = ?", beaten)
-        values = zip(entries, outcomes.tolist(), records[list(SCALARS)].tolist(), strict=True)
-        self.connection.executemany(  # SQLite stores NaN as NULL.
-            _INSERT,
-            (
-                (
-                    first + i,
-                    e.id,
-                    os.fsencode(e.path),
-                    stream,
-                    unit,
-                    positions[i],
-                    self.model,
-                    e.telescope,
-                    e.observation,
-                    *o,
-                    *s,
-                )
-                for i, (e, o, s) in enumerate(values)
-            ),
+        numbers = range(first, first + size)
+        places = (
+            (number, e.id, os.fsencode(e.path), stream, unit, position, self.model, e.telescope, e.observation)
+            for number, position, e in zip(numbers, positions, entries, strict=True)
         )
+        rows = zip(places, outcomes.tolist(), records[list(SCALARS)].tolist(), strict=True)
+        # SQLite stores NaN as NULL.
+        self.connection.executemany(_INSERT, (place + outcome + scalars for place, outcome, scalars in rows))
         arrays = np.empty(size, DETAILS)
         for name in DETAILS.fields or ():
             arrays[name] = np.clip(records[name], -_HALF_MAX, _HALF_MAX)
-        self.connection.executemany(
-            "INSERT INTO details VALUES (?, ?, ?, ?)",
-            zip(
-                range(first, first + size),
-                clusters.tolist(),
-                _blobs(points.astype("<f4")),
-                _blobs(arrays),
-                strict=True,
-            ),
-        )
+        details = zip(numbers, clusters.tolist(), _blobs(points.astype("<f4")), _blobs(arrays), strict=True)
+        self.connection.executemany("INSERT INTO details VALUES (?, ?, ?, ?)", details)
         sampled = np.array([entry.id.startswith(_SAMPLED_REJECTS) for entry in entries])
         kept = np.flatnonzero((sampled | (outcomes["verdict"] != REJECT)) & ~is_from_table(records)).tolist()
         self.connection.executemany(
