@@ -16,11 +16,13 @@ from sifter.formats.files import Reader
 from sifter.monitoring.rounds import Round, reading
 from sifter.producers.feed import feed
 from sifter.producers.folder import load
-from sifter.producers.inputs import Input, Tally, is_watched
+from sifter.producers.inputs import Files, Input, Tally, is_watched
 from sifter.producers.intake import beams_of
 from sifter.store.journal import open_journal
 from sifter.stream import Batch
-from sifter.workers import Workers
+from sifter.workers import Workers, available_cores
+
+_MOST_READERS = 4  # By default: so many read as fast as this process can send.
 
 
 def rounds(
@@ -28,15 +30,16 @@ def rounds(
     bundle: Bundle,
     source: Input,
     journal_path: Path,
-    workers: int,
+    workers: int | None,
     tally: Tally,
     stop: threading.Event,
 ) -> Iterator[Round]:
     """A unit's pieces go to one partition and the next unit's to the next, so one stream keeps many scorers busy."""
+    readers = workers or min(available_cores(), _MOST_READERS) if isinstance(source, Files) else 1
     with (
         join(kafka, "producer", bundle.identity, stop) as deployment,
         open_journal(journal_path, deployment.topics[CANDIDATES].id) as journal,
-        Workers(workers, (Reader(), beams_of(source))) as pool,
+        Workers(readers, (Reader(), beams_of(source))) as pool,
     ):
         clock = time.thread_time  # After a lull there is a sleep, which this clock does not count as work.
         started = clock()

@@ -75,7 +75,7 @@ class Team:
     ranks: int = 1  # With more than one, the first is the dispatcher alone.
     group_size: int = 2  # Ranks that share a window.
     scorers: int = 1
-    readers: int = 1  # The producer's workers.
+    readers: int | None = None  # The producer's workers; None leaves it to the producer.
 
 
 def read_toml(path: Path) -> dict[str, object]:

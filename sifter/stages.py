@@ -49,10 +49,6 @@ def judge(bundle: Bundle, records: Records) -> Records:
 
 def vote_twice(bundle: Bundle, points: Floats) -> tuple[Records, Records]:
     """Every point's votes in its first and in its second window."""
-    units = [
-        points[:0],
-        *np.split(points, range(bundle.unit_size, len(points), bundle.unit_size)),
-        points[:0],
-    ]
+    units = [points[:0], *np.split(points, range(bundle.unit_size, len(points), bundle.unit_size)), points[:0]]
     second, first = zip(*(vote(bundle, *window) for window in pairwise(units)), strict=True)
     return np.concatenate(first), np.concatenate(second)

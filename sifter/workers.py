@@ -30,7 +30,8 @@ def available_cores() -> int:
 class Workers(Generic[State]):
     """Runs `function(state, task)`. One worker means this process.
 
-    Otherwise the first task still runs here, so that the workers, forked after it, inherit its compiled code.
+    Otherwise the first task that is mapped still runs here, so that the workers, forked for the second, inherit its
+    compiled code. A job of one task starts no process.
     """
 
     def __init__(self, count: int | None, state: State) -> None:
@@ -38,7 +39,6 @@ class Workers(Generic[State]):
         if self.count < 1:
             raise SifterError(f"workers must be at least 1, not {count}")
         self._state = state
-        self._warm = False
         self._pool: ProcessPoolExecutor | None = None
 
     def __enter__(self) -> Self:
@@ -63,9 +63,14 @@ class Workers(Generic[State]):
     ) -> Iterator[Result | None]:
         """As `map`, for tasks that come with lulls. None is a lull: it is passed on after all results before it."""
         pending: deque[Future[Result]] = deque()
+        is_warm = False
         for task in tasks:
             if task is not None:
+                if is_warm and self.count > 1 and not self._pool:
+                    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+                    self._pool = ProcessPoolExecutor(self.count, context, _start_worker, (self._state,))
                 pending.append(self.submit(function, task))
+                is_warm = True
             while pending and (task is None or len(pending) > 4 * self.count or pending[0].done()):
                 yield pending.popleft().result()
             if task is None:
@@ -74,15 +79,12 @@ class Workers(Generic[State]):
             yield pending.popleft().result()
 
     def submit(self, function: Callable[[State, Task], Result], task: Task) -> Future[Result]:
-        if self.count == 1 or not self._warm:
-            self._warm = True
-            done: Future[Result] = Future()
-            done.set_result(function(self._state, task))
-            return done
-        if not self._pool:
-            context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-            self._pool = ProcessPoolExecutor(self.count, context, _start_worker, (self._state,))
-        return self._pool.submit(_call, function, task)
+        """It runs here and now, unless the workers have started."""
+        if self._pool:
+            return self._pool.submit(_call, function, task)
+        done: Future[Result] = Future()
+        done.set_result(function(self._state, task))
+        return done
 
 
 def _start_worker(state: object) -> None:

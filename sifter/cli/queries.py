@@ -22,14 +22,14 @@ def diff(
 ) -> None:
     """Show what changed between two result folders, lost accepts first."""
     from sifter.store.differences import Change, compare
-    from sifter.tables import write_csv
+    from sifter.store.reports import write_sheet
 
     with compare(old, new) as comparison:
         (shared, largest), models = comparison.shared(), comparison.models()
         kinds = Counter((change.old_verdict, change.new_verdict) for change in comparison.changes(tolerance))
         shown = list(islice(comparison.changes(tolerance), _CHANGES_SHOWN))
         if table:
-            write_csv(table, Change._fields, comparison.changes(tolerance))
+            write_sheet(table, Change._fields, comparison.changes(tolerance))
     print(f"Models: {models[0]} -> {models[1]}")
     print(f"{shared:,} candidates are in both; the largest change in a score is {largest:.2g}.")
     if not kinds:

@@ -61,7 +61,7 @@ def run(
     source = Files(tuple(paths), Watch(idle, max_wait, patience) if watch else None, beam_pattern)
     brokers = None if kafka is None else Kafka(kafka, name, kafka_config, Kafka.wait_s, partitions, retention)
     remember(out, catalog, birdies, pointings)
-    team = Team(ranks, group_size, scorers, workers or Team.readers)
+    team = Team(ranks, group_size, scorers, workers)
     _sift(source, out, model, workers, archive, brokers, team, monitoring)
 
 

@@ -42,7 +42,9 @@ def produce(
             help="Where it keeps what it has sent, on a local disk.  [default: under ~/.local/state/pulsar-sifter]",
         ),
     ] = None,
-    workers: Annotated[int, typer.Option(min=1, metavar="N", help="Processes that read files.")] = Team.readers,
+    workers: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Processes that read files.  [default: one a core, up to 4]")
+    ] = None,
     beam_pattern: options.BeamPattern = None,
     watch: options.Watching = False,
     idle: options.Idle = Watch.idle_s,

@@ -121,10 +121,7 @@ def _k_means(
         iterations += 1
         assigned = share(assign, len(points))
         sizes = np.bincount(assigned)
-        labels, sizes = (
-            (np.cumsum(sizes > 0) - 1)[assigned],
-            sizes[sizes > 0],
-        )  # An emptied cluster is dropped.
+        labels, sizes = (np.cumsum(sizes > 0) - 1)[assigned], sizes[sizes > 0]  # An emptied cluster is dropped.
         centres = np.column_stack([np.bincount(labels, column) for column in points.T]) / sizes[:, None]
         previous, error = error, squares - (sizes * (centres**2).sum(axis=1)).sum()
         if abs(previous - error) <= settings.tolerance * abs(error) or iterations >= settings.max_iterations:

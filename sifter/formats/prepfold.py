@@ -25,11 +25,7 @@ def align(pfd: Pfd) -> Fold:
             f"the header's band is impossible: {pfd.channels} channels of {pfd.channel_width_mhz:g} MHz "
             f"from {pfd.lowest_channel_mhz:g} MHz in {bands} sub-bands"
         )
-    drift = (
-        1 / period - f,
-        -derivative * f * f - fd,
-        2 * fd * fd / f - second * f * f - fdd if second else 0.0,
-    )
+    drift = 1 / period - f, -derivative * f * f - fd, 2 * fd * fd / f - second * f * f - fdd if second else 0.0
     band_mhz, band_bins = dispersion_shifts(
         bands, pfd.channels, pfd.lowest_channel_mhz, pfd.channel_width_mhz, pfd.v_over_c, pfd.dm * f * bins
     )
@@ -51,16 +47,8 @@ def independent_share(samples_per_bin: float) -> float:
 
 
 def _header(pfd: Pfd, duration_s: float) -> Header:
-    topo_s, bary_s, mjd_topo, mjd_bary, lowest_mhz = (
-        value if 0 < value < math.inf else math.nan
-        for value in (
-            pfd.period_topo[0],
-            pfd.period_bary[0],
-            pfd.mjd_topo,
-            pfd.mjd_bary,
-            pfd.lowest_channel_mhz,
-        )
-    )
+    given = pfd.period_topo[0], pfd.period_bary[0], pfd.mjd_topo, pfd.mjd_bary, pfd.lowest_channel_mhz
+    topo_s, bary_s, mjd_topo, mjd_bary, lowest_mhz = [value if 0 < value < math.inf else math.nan for value in given]
     period_s, derivative, _ = pfd.period_topo if math.isnan(bary_s) else pfd.period_bary
     has_band = pfd.cube.shape[1] > 1  # A time series keeps one channel's width, not the band's.
     return Header(

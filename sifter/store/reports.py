@@ -46,11 +46,21 @@ class SourceRow(NamedTuple):
 
 
 def write_reports(connection: sqlite3.Connection, folder: Path) -> None:
-    write_sheet(
-        folder / SOURCES_CSV, SourceRow._fields, source_rows(connection, folder, current_grouping(connection, folder))
-    )
-    write_verdicts(folder / VERDICTS_CSV, results.ranked(connection))
+    """For the folder's sole writer. The long table is left alone if it is still what was last written of this state."""
+    grouping = current_grouping(connection, folder)
+    write_sheet(folder / SOURCES_CSV, SourceRow._fields, source_rows(connection, folder, grouping))
     write_sheet(folder / QUARANTINE_CSV, results.Quarantined._fields, results.quarantined(connection))
+    path = folder / VERDICTS_CSV
+    written = connection.execute("SELECT value FROM settings WHERE name = ?", (VERDICTS_CSV,)).fetchone()
+    if not path.exists() or written != (_mark(path, grouping),):
+        write_verdicts(path, results.ranked(connection))
+        with connection:
+            connection.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (VERDICTS_CSV, _mark(path, grouping)))
+
+
+def _mark(path: Path, grouping: Grouping) -> str:
+    status = path.stat()
+    return f"{grouping.stamp} {status.st_size} {status.st_mtime_ns}"
 
 
 def source_rows(connection: sqlite3.Connection, folder: Path, grouping: Grouping) -> Iterator[SourceRow]:

@@ -70,8 +70,9 @@ def stamp(connection: sqlite3.Connection, folder: Path) -> str:
     """Changes with the model, the candidates or the knowledge."""
     queries = (
         "SELECT value FROM settings WHERE name = 'model'",
-        "SELECT number, id FROM candidates ORDER BY number DESC LIMIT 1",
-        "SELECT * FROM streams ORDER BY stream",
+        # Whatever is stored takes a new number. The rest tells this store from one that was made again in its place.
+        """SELECT number, id, stream, seen_ns FROM candidates LEFT JOIN files USING (path, id)
+           WHERE number = (SELECT max(number) FROM candidates)""",
     )
     state = [connection.execute(query).fetchall() for query in queries]
     digest = xxhash.xxh3_64(repr((__version__, state)).encode())

@@ -136,6 +136,26 @@ def test_running_again_adds_only_what_is_new(bundle, tmp_path):
         assert results.books(connection)[:6] == (4, 2, 0, 1, 1, 0)
 
 
+def test_the_ranked_list_is_written_again_only_if_it_or_the_store_has_changed(tmp_path):
+    table, birdies = tmp_path / "verdicts.csv", tmp_path / "mains.birds"
+
+    def is_rewritten(*names, **knowledge):
+        before = table.stat().st_ino if table.exists() else None
+        package.sift([SYNTHETIC / name for name in names], tmp_path, **knowledge)
+        return table.stat().st_ino != before
+
+    assert is_rewritten("pulsar.pfd")
+    whole = table.read_bytes()
+    assert not is_rewritten("pulsar.pfd")
+    table.write_text("edited by hand")
+    assert is_rewritten("pulsar.pfd") and table.read_bytes() == whole
+    table.unlink()
+    assert is_rewritten("pulsar.pfd") and table.read_bytes() == whole
+    birdies.write_text("50.0 0.1\n")
+    assert is_rewritten("pulsar.pfd", birdies=[birdies])
+    assert is_rewritten("msp.pfd") and len(read_csv(table)) == 2
+
+
 def test_a_rewritten_file_is_sifted_again_and_its_first_verdict_stays(tmp_path):
     for name in ("noise.pfd", "msp.pfd"):
         shutil.copy(SYNTHETIC / name, tmp_path / "x.pfd")
