@@ -1,7 +1,10 @@
 """Read a candidate file of any format from disk."""
 
 import os
+import resource
 import stat
+import sys
+from contextlib import suppress
 
 import numpy as np
 import xxhash
@@ -14,12 +17,29 @@ from sifter.formats.names import is_phcx
 MAX_PFD_BYTES = 256 << 20  # Real files are 0.1 to 10 MB.
 _KEPT_BYTES = 16 << 20
 _PAGE_BYTES = 4096
+_OPEN_FLAGS = os.O_RDONLY | os.O_NONBLOCK  # Opening a named pipe must not wait.
 
 
 def _allocate(size: int) -> memoryview:
     """A buffer that starts in mid-page. On AMD Zen, a read to just past a page's start is 7 times slower."""
     space = np.empty(size + _PAGE_BYTES, np.uint8)
     return space[(_PAGE_BYTES // 2 - space.ctypes.data) % _PAGE_BYTES :].data
+
+
+def blocks_read() -> int:
+    """By this process so far, from disks and not from memory."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_inblock
+
+
+def read_ahead(path: str) -> None:
+    """Have the system start on a file that will be read soon. A fault is left for that reading to report."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            descriptor = os.open(path, _OPEN_FLAGS)
+            try:
+                os.posix_fadvise(descriptor, 0, _KEPT_BYTES, os.POSIX_FADV_WILLNEED)
+            finally:
+                os.close(descriptor)
 
 
 class Reader:
@@ -41,7 +61,7 @@ class Reader:
         return xxhash.xxh3_128_hexdigest(data), fold
 
     def _load(self, path: str) -> memoryview:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # Opening a named pipe must not wait.
+        descriptor = os.open(path, _OPEN_FLAGS)
         try:
             status = os.fstat(descriptor)
             if not stat.S_ISREG(status.st_mode):
