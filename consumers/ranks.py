@@ -4,15 +4,16 @@ A blocking MPI call spins a core, so every wait here probes and sleeps.
 """
 
 import logging
+import math
 import os
 import sys
 import time
 import traceback
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
-from mpi4py import MPI
 from numpy.typing import NDArray
 
 from sifter.bundle import Bundle
@@ -21,14 +22,29 @@ from sifter.consumers.jobs import Alone, Answer, Groups, Job, do, warm_up
 from sifter.errors import SifterError
 from sifter.monitoring.events import event
 
+# UCX's keep-alive drops an idle connection when its link has been down for 30 s, and the next send then crashes.
+# UCX reads this as MPI starts, which is on import.
+os.environ.setdefault("UCX_TCP_KEEPIDLE", "inf")
+from mpi4py import MPI
+
 Result = TypeVar("Result")
 
 _DISPATCHER = 0
 _EXIT_PEER_LOST = 75  # MPI itself fails when a rank dies in mid-message. Unlike 1, this asks for a restart.
 _SHORTEST_SLEEP_S, _LONGEST_SLEEP_S = 2e-5, 0.05
+# A job takes seconds. TCP gives up on a cut link after about 15 minutes, and MPI then waits for ever without a word.
+_PATIENCE_S, _LAST_CHANCE_S = 600.0, 1.0
 _LAUNCHED_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
 
 log = logging.getLogger(__name__)
+
+
+class _Silence(SifterError):
+    def __init__(self) -> None:
+        super().__init__(
+            f"a rank group has not answered for {_PATIENCE_S:g} s: check the ranks' hosts and the links between them, "
+            "and start the clusterer again; a restart loses nothing"
+        )
 
 
 class RankGroups:
@@ -36,13 +52,21 @@ class RankGroups:
 
     def __init__(self, members: list[range]) -> None:
         self._members, self.count = members, len(members)
+        self._deadlines = [math.inf] * self.count
 
     def start(self, group: int, job: Job) -> None:
-        _send(MPI.COMM_WORLD, job, self._members[group])
+        _send(MPI.COMM_WORLD, job, self._members[group], _PATIENCE_S)
+        self._deadlines[group] = time.monotonic() + _PATIENCE_S
 
     def answer(self, group: int) -> Answer | None:
-        message = MPI.COMM_WORLD.improbe(self._members[group][0])
-        return message.recv() if message else None
+        probe = partial(MPI.COMM_WORLD.improbe, self._members[group][0])
+        # Past the deadline it gets a last chance, since this rank may have spent the time waiting for Kafka.
+        if not (message := probe() if time.monotonic() < self._deadlines[group] else _wait(probe, _LAST_CHANCE_S)):
+            return None
+        request = message.irecv()
+        _wait(request.Get_status, _PATIENCE_S)
+        answer: Answer = request.wait()
+        return answer
 
 
 def run_rank(load: Callable[[], Bundle], group_size: int, dispatch: Callable[[Bundle, Groups], None]) -> None:
@@ -74,7 +98,7 @@ def run_rank(load: Callable[[], Bundle], group_size: int, dispatch: Callable[[Bu
         report = f"sifter: error: {error}\n" if is_no_bug else traceback.format_exc()
         print(report, end="", file=sys.stderr, flush=True)
         time.sleep(0.2)  # mpiexec drops the output that it has not yet passed on.
-        world.Abort(_EXIT_PEER_LOST if isinstance(error, MPI.Exception) else 1)
+        world.Abort(_EXIT_PEER_LOST if isinstance(error, MPI.Exception | _Silence) else 1)
 
 
 def split(size: int, group_size: int) -> list[range]:
@@ -108,9 +132,9 @@ def _work(bundle: Bundle, members: range) -> None:
     log.info("rank %d stopped after %d rows of %d jobs", world.rank, rows_done, jobs, extra=facts)
 
 
-def _send(world: MPI.Comm, content: object, ranks: Iterable[int]) -> None:
+def _send(world: MPI.Comm, content: object, ranks: Iterable[int], patience_s: float = math.inf) -> None:
     requests = [world.isend(content, rank) for rank in ranks]
-    _wait(lambda: MPI.Request.Testall(requests))
+    _wait(lambda: MPI.Request.Testall(requests), patience_s)
 
 
 def _receive(world: MPI.Comm, rank: int) -> Any:
@@ -118,9 +142,11 @@ def _receive(world: MPI.Comm, rank: int) -> Any:
     return _wait(lambda: world.improbe(rank)).recv()
 
 
-def _wait(probe: Callable[[], Result | None]) -> Result:
+def _wait(probe: Callable[[], Result | None], patience_s: float = math.inf) -> Result:
     """The longer the wait has been, the longer each sleep. A probe that moves MPI on may not see the outcome yet."""
     started = time.monotonic()
     while not (found := probe() or probe()):
-        time.sleep(min(_SHORTEST_SLEEP_S + (time.monotonic() - started) / 8, _LONGEST_SLEEP_S))
+        if (waited_s := time.monotonic() - started) > patience_s:
+            raise _Silence
+        time.sleep(min(_SHORTEST_SLEEP_S + waited_s / 8, _LONGEST_SLEEP_S))
     return found
