@@ -1,11 +1,10 @@
 import resource
 import secrets
-import shutil
 import subprocess
 from dataclasses import replace
 
 import pytest
-from streaming.rig import KAFKA_SH, SESSION_S, Broker, Running
+from streaming.rig import KAFKA_SH, SESSION_S, LoopbackBroker, Running
 
 from sifter.consumers.launch import find_mpiexec
 from sifter.errors import SifterError
@@ -21,25 +20,29 @@ def mpiexec():
 
 
 @pytest.fixture(scope="session")
-def _broker(tmp_path_factory):
+def kafka_jars():
     if (fetched := subprocess.run([KAFKA_SH, "fetch"], capture_output=True, text=True)).returncode:
         pytest.skip(fetched.stderr.strip() or fetched.stdout.strip())
-    broker = Broker(tmp_path_factory.mktemp("kafka"))
-    try:
+
+
+@pytest.fixture(scope="session")
+def _broker(kafka_jars, tmp_path_factory):
+    with LoopbackBroker(tmp_path_factory.mktemp("kafka")) as broker:
         broker.start()
         yield broker
-    finally:
-        broker.kill()
-        shutil.rmtree(broker.folder / "logs", ignore_errors=True)
 
 
 @pytest.fixture
-def broker(mpiexec, _broker, monkeypatch, tmp_path):
-    if _broker.process.poll() is not None:
-        _broker.start()
+def service_environment(monkeypatch, tmp_path):
     monkeypatch.setenv("SIFTER_KAFKA_SESSION_TIMEOUT_MS", str(1000 * SESSION_S))
     monkeypatch.setenv("SIFTER_KAFKA_HEARTBEAT_INTERVAL_MS", "500")
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+
+
+@pytest.fixture
+def broker(mpiexec, _broker, service_environment):
+    if _broker.process.poll() is not None:
+        _broker.start()
     return _broker
 
 

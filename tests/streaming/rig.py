@@ -45,13 +45,45 @@ def free_ports(count):
 
 
 class Broker:
+    """One node with its controller on loopback. `settings` are further lines of its properties."""
+
+    def __init__(self, folder, address, controller_port, listeners=(), settings="", launcher=()):
+        self.folder, self.address, self.process, self._launcher = folder, address, None, launcher
+        listeners = [f"PLAINTEXT://{address}", f"CONTROLLER://127.0.0.1:{controller_port}", *listeners]
+        properties = folder / "more.properties"
+        properties.write_text(f"listeners={','.join(listeners)}\ngroup.min.session.timeout.ms=1000\n{settings}")
+        self._environment = os.environ | {
+            "KAFKA_CONTROLLER_PORT": str(controller_port),
+            "KAFKA_DATA": str(folder),
+            "KAFKA_PROPERTIES": str(properties),
+        }
+
+    def start(self):
+        log, command = self.folder / "kafka.log", [*self._launcher, KAFKA_SH, "run"]
+        with log.open("w") as file:
+            self.process = subprocess.Popen(command, stdout=file, stderr=file, env=self._environment)
+        until(lambda: self.process.poll() is not None or "Kafka Server started" in log.read_text(), "the broker")
+        assert self.process.poll() is None, log.read_text()[-3000:]
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        if self.process:
+            self.kill()
+        shutil.rmtree(self.folder / "logs", ignore_errors=True)
+
+
+class LoopbackBroker(Broker):
     """With a second listener that asks for TLS and a password."""
 
     def __init__(self, folder):
-        self.folder, self.process = folder, None
-        port, controller, secure = free_ports(3)
-        self.address, self.secure_address = f"127.0.0.1:{port}", f"127.0.0.1:{secure}"
-        self.certificate = folder / "broker.pem"
+        port, controller_port, secure_port = free_ports(3)
+        self.secure_address, self.certificate = f"127.0.0.1:{secure_port}", folder / "broker.pem"
         keytool = Path(shutil.which("java")).resolve().with_name("keytool")
         store = ["-keystore", folder / "broker.p12", "-storepass", PASSWORD, "-alias", "broker"]
         for action in (
@@ -59,34 +91,14 @@ class Broker:
             ["-exportcert", "-rfc", "-file", self.certificate],
         ):
             subprocess.run([keytool, *action, *store], check=True, capture_output=True)
-        (folder / "more.properties").write_text(
-            f"""listeners=PLAINTEXT://{self.address},CONTROLLER://127.0.0.1:{controller},SASL_SSL://{self.secure_address}
-            listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL
+        settings = f"""listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL
             sasl.enabled.mechanisms=PLAIN
             listener.name.sasl_ssl.plain.sasl.jaas.config=\\
                 org.apache.kafka.common.security.plain.PlainLoginModule required user_sifter="{PASSWORD}";
             ssl.keystore.location={folder / "broker.p12"}
             ssl.keystore.password={PASSWORD}
-            group.min.session.timeout.ms=1000
             """
-        )
-        self._environment = os.environ | {
-            "KAFKA_PORT": str(port),
-            "KAFKA_CONTROLLER_PORT": str(controller),
-            "KAFKA_DATA": str(folder),
-            "KAFKA_PROPERTIES": str(folder / "more.properties"),
-        }
-
-    def start(self):
-        log = self.folder / "kafka.log"
-        with log.open("w") as file:
-            self.process = subprocess.Popen([KAFKA_SH, "run"], stdout=file, stderr=file, env=self._environment)
-        until(lambda: self.process.poll() is not None or "Kafka Server started" in log.read_text(), "the broker")
-        assert self.process.poll() is None, log.read_text()[-3000:]
-
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
+        super().__init__(folder, f"127.0.0.1:{port}", controller_port, [f"SASL_SSL://{self.secure_address}"], settings)
 
 
 class Running:
