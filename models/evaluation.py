@@ -15,8 +15,8 @@ from sifter.bundle import Bundle
 from sifter.errors import SifterError
 from sifter.models.datasets import Dataset
 from sifter.models.metrics import Estimate, Metrics, measure, proportion
+from sifter.producers.simulator.draws import log_uniform
 from sifter.producers.simulator.injection import MILLISECOND_BELOW_S
-from sifter.producers.simulator.setups import log_uniform
 from sifter.verdicts import ACCEPT, REVIEW
 
 BRANCHES = {"merged": "score", "cnn": "cnn_score", "clustering": "cluster_score"}
@@ -39,7 +39,10 @@ class Evaluation:
 
     def as_json(self) -> dict[str, Any]:
         wrong = self.dataset.about["is_pulsar"] != (self.outcomes["verdict"] == ACCEPT)
-        mistakes = zip(self.dataset.about[wrong], self.outcomes[wrong], strict=True)
+        mistakes = {
+            name: {"verdict": str(outcome["verdict"]), "score": float(outcome["score"])}
+            for name, outcome in zip(self.dataset.about["name"][wrong], self.outcomes[wrong], strict=True)
+        }
         plain: dict[str, Any] = _plain(
             {
                 "model": self.model,
@@ -50,9 +53,7 @@ class Evaluation:
                 "sent_to_review": self.reviewed,
                 "slices": self.slices,
                 "sensitivity": self.sensitivity,
-                "mistakes": {
-                    a["name"]: {"verdict": str(o["verdict"]), "score": float(o["score"])} for a, o in mistakes
-                },
+                "mistakes": mistakes,
             }
         )
         return plain

@@ -1,13 +1,12 @@
 """Write a simulated night as an archive, with the ids and records that its files would give."""
 
-import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 
-from sifter.errors import SifterError
 from sifter.producers.archive import ArchiveWriter
+from sifter.producers.simulator.files import claim_folder
 from sifter.producers.simulator.folds import draw_record
 from sifter.producers.simulator.night import Night, Truth
 from sifter.reduction.record import RECORD
@@ -24,10 +23,7 @@ def archive_night(
 ) -> Path:
     """Returns the truth table's path."""
     count, writer = len(night.slots), ArchiveWriter(folder)
-    if any(folder.iterdir()):
-        raise SifterError(f"{folder} is not empty, and its truth table would not cover what is there")
-    if (needed := count * RECORD.itemsize) > (free := shutil.disk_usage(folder).free):
-        raise SifterError(f"the archive needs {needed / 1e9:,.1f} GB and {folder} has {free / 1e9:,.1f} GB free")
+    claim_folder(folder, count * RECORD.itemsize)
 
     def truths() -> Iterator[tuple[object, ...]]:
         cutter = Cutter(f"simulated{night.seed}"[:64], _PART_CANDIDATES, Position(), lambda _: True)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from sifter.errors import SifterError
 from sifter.formats.pfd import STATS_PER_PROFILE
+from sifter.producers.simulator.folds import draw_file
 from sifter.producers.simulator.night import Night, Truth
-from sifter.producers.simulator.render import to_pfd
 from sifter.tables import write_csv
 from sifter.workers import Workers
 
@@ -16,10 +16,7 @@ _BLOCK = 16
 
 
 def write_night(
-    night: Night,
-    folder: Path,
-    workers: int | None = None,
-    on_progress: Callable[[int], None] = lambda _: None,
+    night: Night, folder: Path, workers: int | None = None, on_progress: Callable[[int], None] = lambda _: None
 ) -> None:
     count, (parts, bands, bins) = len(night.slots), night.shape
 
@@ -30,24 +27,28 @@ def write_night(
                 yield from block
                 on_progress(number * _BLOCK + len(block))
 
+    claim_folder(folder, 8 * count * parts * bands * (bins + STATS_PER_PROFILE))
+    write_csv(folder / TRUTH_CSV, ("path", *Truth._fields), rows())
+
+
+def claim_folder(folder: Path, needed_bytes: int) -> None:
+    """Make sure that it is there, is empty and has room for a night."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if any(folder.iterdir()):
             raise SifterError(f"{folder} is not empty, and its truth table would not cover what is there")
-        needed, free = 8 * count * parts * bands * (bins + STATS_PER_PROFILE), shutil.disk_usage(folder).free
+        free = shutil.disk_usage(folder).free
     except OSError as error:
         raise SifterError(f"cannot write a night to {folder}: {error.strerror}") from None
-    if needed > free:
-        raise SifterError(f"{count:,} files need {needed / 1e9:,.1f} GB and {folder} has {free / 1e9:,.1f} GB free")
-    write_csv(folder / TRUTH_CSV, ("path", *Truth._fields), rows())
+    if needed_bytes > free:
+        raise SifterError(f"the night needs {needed_bytes / 1e9:,.1f} GB and {folder} has {free / 1e9:,.1f} GB free")
 
 
 def _write_block(job: tuple[Night, Path], indices: range) -> list[tuple[object, ...]]:
     night, folder = job
     rows: list[tuple[object, ...]] = []
     for index in indices:
-        rng = night.generator(index)
-        name, scene, pointing, truth = night.draw(rng, index)
-        (folder / f"{name}.pfd").write_bytes(to_pfd(rng, scene, pointing, name))
-        rows.append((f"{name}.pfd", *truth))
+        name, content, truth = draw_file(night, index)
+        (folder / name).write_bytes(content)
+        rows.append((name, *truth))
     return rows

@@ -20,9 +20,8 @@ _FEWEST_ROWS, _FEWEST_BINS = 4, 16
 
 def can_inject(fold: Fold) -> bool:
     """The pulsar takes the fold's period and DM, so these must be a pulsar's, and the planes must resolve it."""
-    shaped = (
-        min(len(fold.time_phase), len(fold.freq_phase)) >= _FEWEST_ROWS and fold.time_phase.shape[1] >= _FEWEST_BINS
-    )
+    (parts, bins), bands = fold.time_phase.shape, len(fold.freq_phase)
+    shaped = min(parts, bands) >= _FEWEST_ROWS and bins >= _FEWEST_BINS
     return shaped and fold.header.dm >= _LOWEST_DM and 0.001 <= fold.header.period_s <= 30
 
 
@@ -31,13 +30,8 @@ def inject(rng: Generator, fold: Fold, snr: float) -> Fold:
     header, (parts, bins), bands = fold.header, fold.time_phase.shape, len(fold.freq_phase)
     duration_s = header.duration_s if header.duration_s > 0 else 600.0  # It sets only the pulses in a row.
     # The fold's own samples are unknown; short ones leave the pulse as sharp as the bins allow.
-    receiver = Receiver(
-        header.centre_mhz - header.bandwidth_mhz / 2,
-        header.bandwidth_mhz,
-        64 * bands,
-        header.period_s / bins / 4,
-        duration_s,
-    )
+    lowest_mhz, sample_s = header.centre_mhz - header.bandwidth_mhz / 2, header.period_s / bins / 4
+    receiver = Receiver(lowest_mhz, header.bandwidth_mhz, 64 * bands, sample_s, duration_s)
     setup = Setup(receiver, Shape(parts, bands, bins), header.period_s, header.dm)
     pulsar = draw_pulsar(rng, receiver, millisecond=header.period_s < MILLISECOND_BELOW_S)
     pulsar = pulsar._replace(period_s=header.period_s, dm=header.dm)

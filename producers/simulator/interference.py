@@ -4,9 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from sifter.arrays import Floats
-from sifter.producers.simulator.setups import (
-    Component,
-    Setup,
+from sifter.producers.simulator.draws import (
     Spectra,
     complex_noise,
     log_uniform,
@@ -15,12 +13,12 @@ from sifter.producers.simulator.setups import (
     smooth_noise,
     stretch,
 )
+from sifter.producers.simulator.setups import Component, Setup, gaussian_pulse
 
 
 def undispersed(setup: Setup, gains: Floats) -> Spectra:
     """(bands, harmonics) of a signal at DM 0 that fills its sub-bands, after dedispersion at the fold's DM."""
-    smearing = np.sinc(setup.dm * setup.smearing_per_dm[:, None] * setup.harmonics)
-    return gains[:, None] * smearing * setup.delay(-setup.dm * setup.turns_per_dm)
+    return gains[:, None] * setup.smearing * setup.shear
 
 
 def broad_band(rng: Generator, setup: Setup) -> Spectra:
@@ -49,7 +47,7 @@ def narrow_band(rng: Generator, setup: Setup) -> Spectra:
     gains = np.zeros(bands)
     count = 1 if chance < 0.7 else int(rng.integers(1, 2 + bands // 10))
     gains[rng.integers(bands, size=count)] = rng.lognormal(0, 0.7, count)
-    return gains[:, None] * setup.delay(-setup.dm * setup.turns_per_dm)
+    return gains[:, None] * setup.shear
 
 
 def periodic(rng: Generator, setup: Setup) -> Spectra:
@@ -62,8 +60,8 @@ def periodic(rng: Generator, setup: Setup) -> Spectra:
         rng,
         (own == 1) + 0j,
         (own == 1) + 0.4 * complex_noise(rng, len(k)) / own**2,
-        np.exp(-2 * (np.pi * 0.42 * width * own) ** 2) + 0j,
-        np.exp(-2 * (np.pi * 0.42 * width * own) ** 2) * pick(rng, 1, 1, -1) + 0j,
+        gaussian_pulse(width, own) + 0j,
+        gaussian_pulse(width, own) * pick(rng, 1, 1, -1) + 0j,
         np.sinc(own * rng.uniform(0.02, 0.6)) * pick(rng, 1, -1) + 0j,
         complex_noise(rng, len(k)) * own ** -rng.uniform(0.3, 1.8),
     ) * (k % repeats == 0)
@@ -85,7 +83,7 @@ def impulses(rng: Generator, setup: Setup) -> Spectra:
     parts, k = setup.shape.parts, setup.harmonics
     count = pick(rng, 1, 1, 2, 3, 5, 10, 20)
     widths = log_uniform(rng, 0.004, 0.3) * rng.lognormal(0, 0.4, (count, 1))
-    shapes = pick(rng, np.exp(-2 * (np.pi * 0.42 * widths * k) ** 2) + 0j, np.sinc(2 * widths * k) + 0j, 1j / k)
+    shapes = pick(rng, gaussian_pulse(widths, k) + 0j, np.sinc(2 * widths * k) + 0j, 1j / k)
     events = rng.lognormal(0, 0.8, (count, 1)) * pick(rng, 1, 1, 1, -1) * shapes * setup.delay(rng.random(count))
     spectra = np.zeros((parts, len(k)), complex)
     np.add.at(spectra, (rng.integers(parts) + rng.integers(pick(rng, 2, parts, parts), size=count)) % parts, events)

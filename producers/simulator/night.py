@@ -10,11 +10,12 @@ from numpy.random import Generator
 
 from sifter.arrays import Floats, Ints
 from sifter.errors import SifterError
+from sifter.producers.simulator.draws import log_uniform
 from sifter.producers.simulator.population import FAINTEST_SNR, draw_trial
 from sifter.producers.simulator.pulsars import Pulsar, as_found, draw_period_ratio, draw_pulsar
 from sifter.producers.simulator.render import Pointing
 from sifter.producers.simulator.scenes import NONPULSAR_KINDS, Scene, nonpulsar_scene, pulsar_scene
-from sifter.producers.simulator.setups import Receiver, Setup, Shape, log_uniform
+from sifter.producers.simulator.setups import Receiver, Setup, Shape
 
 BEAMS = 19
 RECEIVER = Receiver(lowest_mhz=1050.0, bandwidth_mhz=400.0, channels=4096, sample_s=98.304e-6, duration_s=25.165824)

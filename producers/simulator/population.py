@@ -8,11 +8,12 @@ from numpy.random import Generator
 
 from sifter.arrays import Floats
 from sifter.formats.fold import Fold
+from sifter.producers.simulator.draws import log_uniform, pick
 from sifter.producers.simulator.injection import can_inject, inject
 from sifter.producers.simulator.pulsars import as_found, draw_period_ratio, draw_pulsar
 from sifter.producers.simulator.render import to_fold
 from sifter.producers.simulator.scenes import NONPULSAR_KINDS, Scene, nonpulsar_scene, pulsar_scene
-from sifter.producers.simulator.setups import Receiver, Setup, draw_receiver, draw_shape, log_uniform, pick
+from sifter.producers.simulator.setups import Receiver, Setup, draw_receiver, draw_shape
 
 PULSAR_SHARE = 0.3
 FAINTEST_SNR = 7.5  # Below this, searched noise is as strong as the pulsar.
@@ -31,10 +32,8 @@ def draw_example(rng: Generator) -> Example:
         kind = str(rng.choice(NONPULSAR_KINDS, p=_NONPULSAR_SHARES))
         return Example(_as_stored(rng, _draw_nonpulsar(rng, receiver, kind), kind), kind)
     if rng.random() < _BURIED_SHARE:
-        background = _draw_nonpulsar(
-            rng, receiver, pick(rng, "red_noise", "periodic", "periodic", "narrowband", "burst")
-        )
-        if can_inject(background):
+        kind = pick(rng, "red_noise", "periodic", "periodic", "narrowband", "burst")
+        if can_inject(background := _draw_nonpulsar(rng, receiver, kind)):
             snr = 1.25 * draw_snr(rng)
             return Example(_as_stored(rng, inject(rng, background, snr), "pulsar"), "pulsar")
     scene = _draw_pulsar_scene(rng, receiver)

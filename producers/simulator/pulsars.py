@@ -7,18 +7,8 @@ import numpy as np
 from numpy.random import Generator
 
 from sifter.arrays import Floats
-from sifter.producers.simulator.setups import (
-    Component,
-    Receiver,
-    Setup,
-    Shape,
-    Spectra,
-    log_uniform,
-    pick,
-    smooth_gain,
-    smooth_noise,
-    stretch,
-)
+from sifter.producers.simulator.draws import Spectra, log_uniform, pick, smooth_gain, smooth_noise, stretch
+from sifter.producers.simulator.setups import Component, Receiver, Setup, Shape
 
 _SIGMA_PER_FWHM = 0.4247
 
@@ -104,10 +94,8 @@ def fold_pulsar(
     drift = _draw_drift(rng, setup, width, alignment_error) + rng.normal(0, 0.3 * width / pulses**0.5, parts)
     gain = _draw_visibility(rng, setup) if beam_gain is None else beam_gain
     shapes = _profile_components(pulsar, own_harmonics) * survives * setup.response
-    modulation = log_uniform(rng, 0.3, 3) / pulses**0.5
-    strengths = rng.lognormal(0, min(modulation, 1.0) + 0.03, (parts, 1)) * rng.lognormal(
-        0, min(modulation, 1.0) / 2, (parts, len(shapes))
-    )
+    modulation = min(log_uniform(rng, 0.3, 3) / pulses**0.5, 1.0)
+    strengths = rng.lognormal(0, modulation + 0.03, (parts, 1)) * rng.lognormal(0, modulation / 2, (parts, len(shapes)))
     time = (gain[:, None] * strengths) @ shapes * setup.delay(drift + rng.random())
     return [Component(time * when[:, None], band * where[:, None]) for when, where in _draw_scintles(rng, setup)]
 
@@ -115,9 +103,8 @@ def fold_pulsar(
 def _profile_components(pulsar: Pulsar, harmonics: Floats) -> Spectra:
     sigmas, phases = _SIGMA_PER_FWHM * pulsar.widths[:, None], pulsar.phases[:, None]
     exponents = -2 * (np.pi * sigmas * harmonics) ** 2 - 2j * np.pi * phases * harmonics
-    spectra: Spectra = (pulsar.heights * pulsar.widths)[:, None] * np.exp(
-        np.maximum(exponents.real, -30) + 1j * exponents.imag
-    )
+    areas = (pulsar.heights * pulsar.widths)[:, None]
+    spectra: Spectra = areas * np.exp(np.maximum(exponents.real, -30) + 1j * exponents.imag)
     return spectra
 
 

@@ -10,8 +10,9 @@ from sifter.arrays import Floats
 from sifter.formats import pfd
 from sifter.formats.fold import DISPERSION_S, Fold, Header
 from sifter.formats.prepfold import dispersion_shifts, independent_share
+from sifter.producers.simulator.draws import Spectra, complex_noise
 from sifter.producers.simulator.scenes import Scene
-from sifter.producers.simulator.setups import Setup, Spectra, complex_noise
+from sifter.producers.simulator.setups import Setup
 
 _SAMPLE_MEAN, _SAMPLE_DEVIATION = 128.0, 16.0  # Of 8-bit data.
 

@@ -9,17 +9,9 @@ from numpy.random import Generator
 
 from sifter.arrays import Floats
 from sifter.producers.simulator import interference, search
+from sifter.producers.simulator.draws import Spectra, complex_noise, log_uniform, pick, smooth_gain, stretch
 from sifter.producers.simulator.pulsars import Pulsar, fold_pulsar
-from sifter.producers.simulator.setups import (
-    Component,
-    Setup,
-    Spectra,
-    complex_noise,
-    log_uniform,
-    pick,
-    smooth_gain,
-    stretch,
-)
+from sifter.producers.simulator.setups import Component, Setup
 
 NONPULSAR_KINDS = ("noise", "red_noise", "periodic", "narrowband", "burst")
 
@@ -142,10 +134,8 @@ def strength(signal: list[Component], noise_power: Floats) -> float:
 
 def _subtract_band_mean(setup: Setup, component: Component) -> Component:
     """The zero-DM filter, which leaves dips beside a pulse."""
-    flat = setup.delay(-setup.dm * setup.turns_per_dm)
-    smearing = np.sinc(setup.dm * setup.smearing_per_dm[:, None] * setup.harmonics)
-    mean = (component.band * flat.conj() * smearing).mean(axis=0)
-    return Component(component.time, component.band - flat * smearing * mean)
+    mean = (component.band * setup.shear.conj() * setup.smearing).mean(axis=0)
+    return Component(component.time, component.band - setup.shear * setup.smearing * mean)
 
 
 def _draw_levels(rng: Generator, setup: Setup, zap: bool = True) -> tuple[Floats, Floats]:
@@ -170,10 +160,6 @@ def _zap(components: list[Component], time_levels: Floats, band_levels: Floats) 
 
 def _draw_noise(rng: Generator, setup: Setup, time_levels: Floats, band_levels: Floats) -> Noise:
     """Both planes are sums of the same cells, so they are made to agree on the profile."""
-    harmonics = len(setup.harmonics)
-    time, band = (
-        complex_noise(rng, len(time_levels), harmonics),
-        complex_noise(rng, len(band_levels), harmonics),
-    )
+    time, band = (complex_noise(rng, len(levels), len(setup.harmonics)) for levels in (time_levels, band_levels))
     band += np.outer(band_levels, time_levels @ time - band_levels @ band)
     return Noise(time_levels, band_levels, time, band)

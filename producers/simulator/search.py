@@ -8,7 +8,8 @@ from numpy.random import Generator
 from scipy.special import gammainccinv, ndtri
 
 from sifter.arrays import Floats
-from sifter.producers.simulator.setups import Component, Setup, Spectra, log_uniform, pick
+from sifter.producers.simulator.draws import Spectra, log_uniform, pick
+from sifter.producers.simulator.setups import Component, Setup, gaussian_pulse, part_middles
 
 _TUNED_HARMONICS = 8
 # The mean and deviation of the logarithm of the trials that a candidate beat. It gives a typical boxcar S/N of 5.7,
@@ -28,7 +29,7 @@ def lucky_noise(rng: Generator, setup: Setup, drawn: Spectra, luck: float = 1.0)
         return best
     # Found, or refined, with a boxcar: the noise takes a pulse's shape.
     width = log_uniform(rng, 0.01, 0.3)
-    template = np.exp(-2 * (np.pi * 0.42 * width * setup.harmonics) ** 2) * setup.delay(rng.random())
+    template = gaussian_pulse(width, setup.harmonics) * setup.delay(rng.random())
     template /= np.linalg.norm(template)
     snr = -ndtri(chance)
     best += template * max(0.0, snr / 2**0.5 - np.vdot(template, drawn).real)
@@ -63,7 +64,7 @@ def tune(rng: Generator, setup: Setup, components: list[Component]) -> tuple[Set
 @cache
 def _drift_trials(parts: int) -> tuple[Floats, Spectra]:
     """(trials, parts) drifts in turns, and (harmonics, trials, parts) factors that apply them."""
-    t = (np.arange(parts) + 0.5) / parts - 0.5
+    t = part_middles(parts)
     steps = sorted(np.linspace(-1, 1, 11) * np.abs(np.linspace(-1.5, 1.5, 11)), key=abs)
     drifts = np.array([slope * t + 2 * curve * t**2 for slope in steps for curve in steps])
     harmonics = np.arange(1, _TUNED_HARMONICS + 1)[:, None, None]

@@ -2,17 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
 from sifter.arrays import Floats
 from sifter.formats.fold import DISPERSION_S
-
-Spectra = NDArray[np.complexfloating[Any, Any]]
-Option = TypeVar("Option")
+from sifter.producers.simulator.draws import Spectra, log_uniform, pick
 
 
 class Receiver(NamedTuple):
@@ -61,8 +58,7 @@ class Setup:
 
     @cached_property
     def times(self) -> Floats:
-        """(parts,) the middle of each sub-integration, from -0.5 to 0.5."""
-        return (np.arange(self.shape.parts) + 0.5) / self.shape.parts - 0.5
+        return part_middles(self.shape.parts)
 
     @cached_property
     def band_mhz(self) -> Floats:
@@ -83,6 +79,16 @@ class Setup:
         return 2 * DISPERSION_S * width_mhz / self.band_mhz**3 / self.period_s
 
     @cached_property
+    def smearing(self) -> Floats:
+        """(bands, harmonics) the loss of a signal at DM 0 that fills a sub-band, once dedispersed at the fold's DM."""
+        return np.sinc(self.dm * self.smearing_per_dm[:, None] * self.harmonics)
+
+    @cached_property
+    def shear(self) -> Spectra:
+        """(bands, harmonics) the shift that this dedispersion gives such a signal."""
+        return self.delay(-self.dm * self.turns_per_dm)
+
+    @cached_property
     def response(self) -> Floats:
         """(harmonics,) the loss from spreading each sample over the bins it covers, which correlates them."""
         bins = self.shape.bins
@@ -97,40 +103,15 @@ class Setup:
         return np.cumprod(np.broadcast_to(first, (*first.shape[:-1], len(self.harmonics))), axis=-1)
 
 
-def log_uniform(rng: Generator, low: float, high: float) -> float:
-    return float(low * (high / low) ** rng.random())
+def part_middles(parts: int) -> Floats:
+    """(parts,) the middle of each sub-integration, from -0.5 to 0.5."""
+    return (np.arange(parts) + 0.5) / parts - 0.5
 
 
-def pick(rng: Generator, *options: Option) -> Option:
-    return options[int(rng.random() * len(options))]
-
-
-def complex_noise(rng: Generator, *shape: int) -> Spectra:
-    """Circular Gaussian values of unit variance."""
-    return rng.normal(0, 0.5**0.5, (*shape, 2)).view(np.complex128)[..., 0]
-
-
-def smooth_noise(rng: Generator, count: int, length: float) -> Floats:
-    """Gaussian values of unit variance, correlated over about `length` of them."""
-    reach = int(2 * length) + 1
-    kernel = np.exp(-((np.arange(-reach, reach + 1) / length) ** 2))
-    smooth: Floats = np.convolve(rng.standard_normal(count + 2 * reach), kernel, "valid") / np.sqrt(kernel @ kernel)
-    return smooth
-
-
-def smooth_gain(rng: Generator, count: int, length: float, variation: float) -> Floats:
-    """Positive values about 1, whose logarithm is smooth noise with a deviation of `variation`."""
-    gain: Floats = np.exp(smooth_noise(rng, count, length) * variation)
-    return gain
-
-
-def stretch(rng: Generator, count: int, share: float) -> Floats:
-    """(count,) ones over one random run of that share of the rows, at least one; zeros elsewhere."""
-    length = max(1, round(share * count))
-    start = rng.integers(count - length + 1)
-    rows = np.zeros(count)
-    rows[start : start + length] = 1
-    return rows
+def gaussian_pulse(width: Floats | float, harmonics: Floats) -> Floats:
+    """The spectrum of a pulse whose full width at half height is `width` turns."""
+    spectrum: Floats = np.exp(-2 * (np.pi * 0.42 * width * harmonics) ** 2)
+    return spectrum
 
 
 def draw_receiver(rng: Generator) -> Receiver:
