@@ -16,10 +16,11 @@ from sifter.errors import BadCandidate, SifterError
 from sifter.formats.files import Reader
 from sifter.formats.fold import Fold
 from sifter.formats.names import printable
-from sifter.models.examples import Examples, Tell, ignore
+from sifter.models.examples import Examples
 from sifter.models.labelled import Band, Item, find_labelled
 from sifter.producers.simulator.injection import can_inject, inject
 from sifter.producers.simulator.population import draw_snr
+from sifter.progress import Tell, ignore
 from sifter.reduction.record import RECORD, is_from_table, reduce
 from sifter.workers import Workers
 

@@ -1,22 +1,16 @@
 """Labelled records to learn from."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from sifter.arrays import Bools, Ints, Records
 from sifter.producers.simulator.population import draw_example
+from sifter.progress import Tell, ignore
 from sifter.reduction.record import RECORD, reduce
 from sifter.workers import Workers
 
 _BLOCK = 500
-
-Tell = Callable[[str, int, int], None]  # Takes what is being done, how much of it is done, and the total.
-
-
-def ignore(task: str, done: int, total: int) -> None:
-    """A `Tell` for those who do not want to know."""
 
 
 class Examples(NamedTuple):

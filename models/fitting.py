@@ -9,10 +9,11 @@ import tensorflow as tf
 from sifter.arrays import Floats, Ints, Records
 from sifter.inference import Network
 from sifter.models.augmentation import mix_pulsars
-from sifter.models.examples import Examples, Tell, ignore
+from sifter.models.examples import Examples
 from sifter.models.export import export, feed
 from sifter.models.networks import build_autoencoder, build_cnn
 from sifter.models.presets import CnnPreset, EncoderPreset
+from sifter.progress import Tell, ignore
 
 _CHECKED = 256  # Records on which the export is compared with Keras.
 
@@ -44,9 +45,8 @@ def fit_cnn(
         for step, some in enumerate(map(np.sort, np.array_split(rng.permutation(rows), steps))):
             batch = np.concatenate([examples.records[some[some < known]], mixed[some[some >= known] - known]])
             losses.append(model.train_on_batch(feed(model, batch), labels[some]))
-            tell(
-                f"Training the CNN (loss {np.mean(losses[-200:]):.3f})", epoch * steps + step + 1, preset.epochs * steps
-            )
+            task = f"Training the CNN (loss {np.mean(losses[-200:]):.3f})"
+            tell(task, epoch * steps + step + 1, preset.epochs * steps)
     weights = np.concatenate([array.ravel() for array in model.get_weights()])
     return export(model, examples.records[:_CHECKED]), weights
 

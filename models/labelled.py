@@ -4,6 +4,7 @@ import math
 import os
 import re
 import zipfile
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -31,7 +32,8 @@ Band = tuple[float, float]  # The lowest and highest frequency, in MHz.
 
 _LISTS = ("labels.csv", "truth.csv")
 _PLANES, _INDEX = "planes.npz", "index.csv"
-_SOURCE_HEADINGS = ("pulsar", "psr", "sourceid")
+_PATH_HEADINGS = ("file", "filename", "name", "candidate", "pfd")
+_LABEL_COLUMNS = {"label": LABEL_HEADINGS, "source": ("pulsar", "psr", "sourceid")}
 _GHRSS_POINTING, _GHRSS_BAND = re.compile(r"HR_\d{4}[+-]\d\d"), (306.0, 339.0)
 
 
@@ -107,14 +109,9 @@ def _from_list(table: Table) -> Iterator[Item]:
             raise table.fault(row, f"{len(matches)} files are named {name!r}: give its path from {folder}")
         return matches[0]
 
-    names = {
-        "path": ("file", "filename", "name", "candidate", "pfd"),
-        "label": LABEL_HEADINGS,
-        "source": _SOURCE_HEADINGS,
-    }
     with suppress(SifterError):
         if not any(map(is_candidate, table.rows[0].cells)):
-            table = table.under_header(names, [["path"], ["label"]])
+            table = table.under_header({"path": _PATH_HEADINGS, **_LABEL_COLUMNS}, [["path"], ["label"]])
     first = next(index for index, row in enumerate(table.rows) if any(map(is_candidate, row.cells)))
     for row in table.rows if table.columns else table.rows[first:]:
         if table.columns:
@@ -165,35 +162,28 @@ def _from_arrays(folder: Path, band: Band | None) -> Iterator[Item]:
     """`planes.npz` has ID_time_phase and ID_freq_phase, aligned, lowest frequency first, for each ID of the index."""
     names = dict.fromkeys(("id", "period_s", "dm", "mjd", "night", "pointing", "telescope"), ())
     table = read_table(folder / _INDEX).under_header(
-        {**names, "label": LABEL_HEADINGS, "source": _SOURCE_HEADINGS}, [["id"], ["period_s"], ["dm"], ["label"]]
+        {**names, **_LABEL_COLUMNS}, [["id"], ["period_s"], ["dm"], ["label"]]
     )
     if not band and not any(_GHRSS_POINTING.fullmatch(table.text(row, "pointing")) for row in table.rows):
         raise SifterError(f"arrays do not say which frequencies they cover: give --band LOW HIGH for {folder}")
     low_mhz, high_mhz = band or _GHRSS_BAND
     unknown = Header._make([math.nan] * len(Header._fields))
+    shared = unknown._replace(centre_mhz=(low_mhz + high_mhz) / 2, bandwidth_mhz=high_mhz - low_mhz)
     try:
         with np.load(folder / _PLANES, allow_pickle=False) as arrays:
             for row in table.rows:
                 if (is_pulsar := _label(table, row, table.text(row, "label"))) is None:
                     continue
-                name, (period_s, dm, mjd) = (
-                    table.text(row, "id"),
-                    (table.number(row, c) for c in ("period_s", "dm", "mjd")),
-                )
+                name = table.text(row, "id")
+                period_s, dm, mjd = (table.number(row, column) for column in ("period_s", "dm", "mjd"))
                 time, freq = (arrays[f"{name}_{plane}_phase"].astype(np.float64) for plane in ("time", "freq"))
                 if not (period_s > 0 and dm == dm and time.ndim == freq.ndim == 2 and time.shape[1] == freq.shape[1]):
                     raise table.fault(row, "it needs a period, a DM and two planes with the same number of bins")
-                header = unknown._replace(
-                    period_s=period_s,
-                    dm=dm,
-                    mjd=mjd,
-                    centre_mhz=(low_mhz + high_mhz) / 2,
-                    bandwidth_mhz=high_mhz - low_mhz,
-                )
+                header = shared._replace(period_s=period_s, dm=dm, mjd=mjd)
                 band_mhz = np.linspace(low_mhz, high_mhz, len(freq) + 1)[1:]
                 observation = " ".join(filter(None, (table.text(row, "night"), table.text(row, "pointing"))))
                 fold = Fold(header, time, freq, band_mhz, math.nan, table.text(row, "telescope"), observation)
                 fault = "" if time.size and freq.size else "an empty plane"
                 yield Item(f"{folder}#{name}", is_pulsar, table.text(row, "source"), fold, fault=fault)
-    except (OSError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
+    except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
         raise SifterError(f"cannot read {folder / _PLANES}: {error}") from None

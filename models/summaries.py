@@ -53,18 +53,14 @@ def remarks(evaluation: Evaluation) -> list[str]:
 def tables(evaluation: Evaluation) -> list[TextTable]:
     made = [side_by_side(evaluation.branches, evaluation.budget)]
     for by, slices in evaluation.slices.items():
-        rows = [
-            [
-                name,
-                f"{m.found} of {m.pulsars}",
-                f"{m.false_alarms} of {m.nonpulsars}",
-                spell(m.recall),
-                spell(m.average_precision),
-            ]
-            for name, m in slices.items()
-        ]
+        rows = [[name, *_slice_cells(metrics)] for name, metrics in slices.items()]
         made.append(TextTable([by, "found", "false alarms", "recall", "average precision"], rows))
     if curves := evaluation.sensitivity:
         rows = [[snr, *(spell(curve[snr]) for curve in curves.values())] for snr in next(iter(curves.values()))]
         made.append(TextTable(["injected S/N", *(f"{kind} found" for kind in curves)], rows))
     return made
+
+
+def _slice_cells(m: Metrics) -> list[str]:
+    counts = f"{m.found} of {m.pulsars}", f"{m.false_alarms} of {m.nonpulsars}"
+    return [*counts, spell(m.recall), spell(m.average_precision)]

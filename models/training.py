@@ -10,9 +10,10 @@ from sifter.bundle import Bundle
 from sifter.errors import SifterError
 from sifter.models.assembly import assemble
 from sifter.models.datasets import Dataset
-from sifter.models.examples import Examples, Tell, ignore, simulate_examples
+from sifter.models.examples import Examples, simulate_examples
 from sifter.models.presets import PRESETS, TABLE_PRESETS, Preset, for_fine_tuning
 from sifter.models.splits import deal_folds
+from sifter.progress import Tell, ignore
 from sifter.reduction.record import is_from_table
 
 _HELD_OUT_SHARE = 0.08  # Of the simulated examples.
@@ -55,9 +56,7 @@ def fit(dataset: Dataset, recipe: Recipe, workers: int | None = None, tell: Tell
     return replace(_train(fitting, held_out, recipe, workers, tell), learnt_ids=learnt if len(learnt) else None)
 
 
-def _train(
-    fitting: Examples, held_out: Examples, recipe: Recipe, workers: int | None = None, tell: Tell = ignore
-) -> Bundle:
+def _train(fitting: Examples, held_out: Examples, recipe: Recipe, workers: int | None, tell: Tell) -> Bundle:
     """Learn from `fitting` and calibrate on `held_out`. Both may be empty if the recipe has simulated examples."""
     rng = np.random.default_rng(recipe.seed)
     how = {"preset": recipe.preset, "seed": recipe.seed, "real_examples": len(fitting.records)}
@@ -77,11 +76,8 @@ def _train(
     from sifter.models.fitting import fit_cnn, fit_encoder  # Late: TensorFlow's threads must start after any fork.
 
     tell("Training the auto-encoder", 0, 0)
-    encoder = (
-        base.encoder
-        if base
-        else fit_encoder(fitting.records[rows[: preset.encoder.examples]], preset.encoder, recipe.seed)
-    )
+    encoded = rows[: preset.encoder.examples]
+    encoder = base.encoder if base else fit_encoder(fitting.records[encoded], preset.encoder, recipe.seed)
     cnn, weights = fit_cnn(fitting, rows, preset.cnn, recipe.seed, base.cnn_weights if base else None, tell)
     tell("Fitting the fusion and the merge", 0, 0)
     distinct = rows[np.sort(np.unique(rows, return_index=True)[1])]

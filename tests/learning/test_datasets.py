@@ -88,6 +88,17 @@ def test_arrays_are_read_once_their_band_is_known(tmp_path):
     assert np.array_equal(planes, [candidate.planes for candidate in candidates.values()])
 
 
+@pytest.mark.parametrize(
+    "damage", [lambda _: b"", lambda data: data[:70] + b"\xff" * 50 + data[120:]], ids=["empty", "hole"]
+)
+def test_damaged_arrays_are_refused_by_name(tmp_path, damage):
+    np.savez_compressed(path := tmp_path / "planes.npz", a_time_phase=np.random.default_rng(0).random((8, 32)))
+    path.write_bytes(damage(path.read_bytes()))
+    (tmp_path / "index.csv").write_text("id,period_s,dm,label\na,0.1,50,1\n")
+    with pytest.raises(SifterError, match=r"cannot read .*planes\.npz"):
+        labels_in(tmp_path, band=(1051, 1499))
+
+
 @pytest.mark.parametrize("named", [True, False])
 def test_no_source_observation_or_background_is_split(night, named):
     dataset = load_dataset([night], injections=Injections(1), workers=1)
