@@ -1,12 +1,10 @@
 """Read the Parkes HTRU survey's `.phcx` XML, plain or gzipped."""
 
-import gzip
-import io
 import math
-import zlib
-from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 
 import numpy as np
+from isal import isal_zlib
+from lxml import etree
 
 from sifter.arrays import Floats
 from sifter.errors import BadCandidate
@@ -14,18 +12,15 @@ from sifter.formats.fold import MAX_BINS, MAX_ROWS, Fold, Header
 
 MAX_BYTES = 8 << 20  # Packed or unpacked. Real files are near 50 kB.
 _MAX_MARKUP = 20_000  # Tags and attributes. Real files have about 200.
+_MAX_GZIP_MEMBERS = 256  # gzip writes one, and bgzip one for each 64 kB.
+_LARGEST = 1e12  # A number beyond this is taken as unknown, and one under its inverse as zero.
 _OPTIMISED_SECTIONS = ("PDMP", "FFT-pdmpd")  # HTRU1 and HTRU2.
-
-
-class _NoDoctype(TreeBuilder):
-    def doctype(self, name: str, pubid: str | None, system: str | None) -> None:
-        raise BadCandidate("the XML declares a DOCTYPE, which no .phcx has and which can hide an entity bomb")
 
 
 def parse(data: bytes) -> Fold:
     """The optimised section of a candidate. Its rows are already aligned, and each is scaled to 0..255."""
     root = _parse_xml(_gunzip(data) if data.startswith(b"\x1f\x8b") else data)
-    section = next((s for s in root.iterfind("Section") if s.get("name") in _OPTIMISED_SECTIONS), None)
+    section = next((s for s in root.iterchildren("Section") if s.get("name") in _OPTIMISED_SECTIONS), None)
     if section is None:
         raise BadCandidate(f"the XML has no optimised section ({' or '.join(_OPTIMISED_SECTIONS)})")
     time_phase, freq_phase = _plane(section, "SubIntegrations"), _plane(section, "SubBands")
@@ -33,11 +28,12 @@ def parse(data: bytes) -> Fold:
         raise BadCandidate("SubIntegrations and SubBands have different numbers of bins")
 
     signed_mhz = _number(root, "head/BandWidth")
-    topo_s, bary_s = (_number(section, f"BestValues/{frame}Period") for frame in ("Topo", "Bary"))
+    periods_s = (_number(section, f"BestValues/{frame}Period") for frame in ("Topo", "Bary"))
+    topo_s, bary_s = (period_s if period_s > 0 else math.nan for period_s in periods_s)
     header = Header(
         period_s=bary_s if bary_s > 0 else topo_s,
-        period_topo_s=topo_s if topo_s > 0 else math.nan,
-        period_bary_s=bary_s if bary_s > 0 else math.nan,
+        period_topo_s=topo_s,
+        period_bary_s=bary_s,
         period_derivative=math.nan,
         dm=_number(section, "BestValues/Dm"),
         mjd=_number(root, "head/MjdStart"),
@@ -56,47 +52,62 @@ def parse(data: bytes) -> Fold:
     bands = len(freq_phase)
     band_mhz = header.centre_mhz + header.bandwidth_mhz * ((np.arange(bands) + 0.5) / bands - 0.5)
     freq_phase = _match_phase(freq_phase[::-1] if signed_mhz < 0 else freq_phase, time_phase)
-    telescope, observation = (root.findtext(f"head/{tag}", "").strip() for tag in ("Telescope", "SourceID"))
-    return Fold(header, time_phase, freq_phase, band_mhz, math.nan, telescope, observation)
+    names = _text(root, "head/Telescope"), _text(root, "head/SourceID")
+    return Fold(header, time_phase, freq_phase, band_mhz, math.nan, *names)
 
 
 def _gunzip(data: bytes) -> bytes:
-    try:
-        text = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES + 1)
-    except EOFError:
-        raise BadCandidate("cut off: the gzip stream ends early") from None
-    except (OSError, zlib.error) as error:
-        raise BadCandidate(f"damaged gzip data: {error}") from None
-    if len(text) > MAX_BYTES:
-        raise BadCandidate(f"the gzip data unpacks to more than the limit of {MAX_BYTES >> 20} MiB")
-    return text
+    text = b""
+    for _ in range(_MAX_GZIP_MEMBERS):
+        member = isal_zlib.decompressobj(16 + isal_zlib.MAX_WBITS)
+        try:
+            text += member.decompress(data, MAX_BYTES + 1 - len(text))
+        except isal_zlib.error as error:  # type: ignore[misc]  # Its stub has an instance for the class.
+            raise BadCandidate(f"damaged gzip data: {error}") from None
+        if len(text) > MAX_BYTES:
+            raise BadCandidate(f"the gzip data unpacks to more than the limit of {MAX_BYTES >> 20} MiB")
+        if not member.eof:
+            raise BadCandidate("cut off: the gzip stream ends early")
+        if not (data := member.unused_data.lstrip(b"\0")):  # Tapes pad with zeros.
+            return text
+    raise BadCandidate(f"the gzip data unpacks in more than the limit of {_MAX_GZIP_MEMBERS} pieces")
 
 
-def _parse_xml(text: bytes) -> Element:
-    if text.count(b"<") + text.count(b"=") > _MAX_MARKUP:
+def _parse_xml(text: bytes) -> etree._Element:
+    """It is read as UTF-8 whatever it declares, so that no other encoding can hide markup from the checks."""
+    codes = np.frombuffer(text, np.uint8)
+    if np.count_nonzero(codes == ord("<")) + np.count_nonzero(codes == ord("=")) > _MAX_MARKUP:
         raise BadCandidate(f"the XML has more than the limit of {_MAX_MARKUP:,} tags and attributes")
-    parser = XMLParser(target=_NoDoctype())
+    if b"!" in text and b"<!DOCTYPE" in text:  # One byte is found 50 times faster than a word.
+        raise BadCandidate("the XML declares a DOCTYPE, which no .phcx has and which can hide an entity bomb")
+    parser = etree.XMLParser(encoding="utf-8", resolve_entities=False, remove_comments=True, remove_pis=True)
     try:
-        for start in range(0, len(text), 1 << 16):  # In pieces, so that a DOCTYPE stops the parser early.
-            parser.feed(text[start : start + (1 << 16)])
-        root: Element = parser.close()
-    except (ParseError, LookupError, ValueError) as error:
-        raise BadCandidate(f"cut off or not well-formed XML: {error}") from None
-    return root
+        return etree.fromstring(text, parser)
+    except etree.XMLSyntaxError as error:
+        raise BadCandidate(f"cut off or not well-formed XML: {error.msg}") from None
 
 
-def _number(parent: Element, path: str) -> float:
-    if not (text := parent.findtext(path, "").strip()):
+def _text(element: etree._Element, path: str) -> str:
+    """As `findtext`, which takes three times as long."""
+    for tag in path.split("/"):
+        if (child := next(element.iterchildren(tag), None)) is None:
+            return ""
+        element = child
+    return (element.text or "").strip()
+
+
+def _number(parent: etree._Element, path: str) -> float:
+    if not (text := _text(parent, path)):
         return math.nan
     try:
         value = float(text)
     except ValueError:
         raise BadCandidate(f"{path} is not a number: {text[:40]!r}") from None
-    return value if math.isfinite(value) else math.nan
+    return math.nan if not abs(value) < _LARGEST else 0.0 if abs(value) < 1 / _LARGEST else value
 
 
-def _plane(section: Element, tag: str) -> Floats:
-    if (element := section.find(tag)) is None:
+def _plane(section: etree._Element, tag: str) -> Floats:
+    if (element := next(section.iterchildren(tag), None)) is None:
         raise BadCandidate(f"the optimised section has no {tag}")
     try:
         rows, bins = int(element.get("nSub", "")), int(element.get("nBins", ""))
@@ -112,4 +123,5 @@ def _match_phase(plane: Floats, reference: Floats) -> Floats:
     """Roll `plane` onto `reference`: the two are written with different zeros of phase."""
     spectra = np.fft.rfft([reference.sum(axis=0), plane.sum(axis=0)])
     correlation = np.fft.irfft(spectra[0] * spectra[1].conj(), plane.shape[1])
-    return np.roll(plane, int(correlation.argmax()), axis=1)
+    cut = plane.shape[1] - int(correlation.argmax())
+    return np.concatenate([plane[:, cut:], plane[:, :cut]], axis=1)
