@@ -20,11 +20,18 @@ from sifter.errors import SifterError
 from sifter.formats.names import printable
 
 MAX_BYTES = 64 << 20
+MAX_LINE = 1 << 16  # Characters.
+# A line or a cell takes far more memory than its bytes, so a file may have one for each so many bytes of its limit.
+_BYTES_A_LINE, _BYTES_A_CELL = 64, 8
+_MAX_COLUMNS = 1 << 14  # As many as a spreadsheet has.
+_LONGEST_UNIT = 40
 _SEPARATORS = ("\t", ";", "|", ",", " ")  # The earlier wins a tie: a comma may be a decimal mark.
 _SAMPLED_LINES = 200
 _BLANKS = {"", "*", "-", "--", "?", "na", "n/a", "#n/a", "nan", "none", "null", "unknown"}
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
+_NUMBER = re.compile(r"[+-]?(\d++([.,]\d*+)?|[.,]\d++)([eE][+-]?\d++)?", re.ASCII)
 _UNIT = re.compile(r"[\[(].*[\])]|m?s|sec|hz|deg\w*|[hd]+:?m+:?s+|j2000|mjd|.*pc.*cm.*|.*cm.*pc|[-:]*", re.IGNORECASE)
+_LONG_LINE = re.compile(rf"^.{{{MAX_LINE}}}.", re.MULTILINE)
+_ERROR_MARK = re.compile(r"^#(?=N/A|NAME\?|(?:DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC)!)", re.MULTILINE)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -46,11 +53,20 @@ def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
             raise SifterError(f"{name} is not a regular file")
         if status.st_size > max_bytes:
             raise SifterError(f"{name}: {status.st_size:,} bytes is over the limit of {max_bytes >> 20} MiB")
-        return path.read_text("utf-8-sig")
+        text = path.read_text("utf-8-sig")
     except OSError as error:
         raise SifterError(f"{name}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise SifterError(f'{name} is not UTF-8 text: save it as UTF-8 ("CSV UTF-8" in a spreadsheet)') from None
+    _check_count(path, text.count("\n"), max_bytes // _BYTES_A_LINE, "lines")
+    if long := _LONG_LINE.search(text):
+        raise fault(path, text.count("\n", 0, long.start()) + 1, f"over the limit of {MAX_LINE:,} characters a line")
+    return _ERROR_MARK.sub("", text)  # A spreadsheet's #DIV/0! starts no comment.
+
+
+def _check_count(path: Path, count: int, limit: int, things: str) -> None:
+    if count > limit:
+        raise SifterError(f"{printable(str(path))}: {count:,} {things} is over the limit of {limit:,}")
 
 
 def is_blank(cell: str) -> bool:
@@ -98,7 +114,7 @@ class Table:
             if twice := [name for name in columns if found.count(name) > 1]:
                 raise self.fault(header, f"two columns give {twice[0]}: remove or rename one")
             rows = [row for row in self.rows[index + 1 :] if row.cells != header.cells]
-            if rows and all(map(_UNIT.fullmatch, rows[0].cells)):
+            if rows and all(len(cell) <= _LONGEST_UNIT and _UNIT.fullmatch(cell) for cell in rows[0].cells):
                 del rows[0]
             for row in rows:
                 if any(row.cells[len(header.cells) :]):
@@ -133,10 +149,10 @@ class Table:
 
 
 def read_table(path: Path, max_bytes: int = MAX_BYTES) -> Table:
-    return parse_table(path, read_text(path, max_bytes))
+    return parse_table(path, read_text(path, max_bytes), max_bytes)
 
 
-def parse_table(path: Path, text: str) -> Table:
+def parse_table(path: Path, text: str, max_bytes: int = MAX_BYTES) -> Table:
     """Every row that holds something, titles and header included.
 
     Of the comments above the first row, the last is kept without its `#` if it is as wide as that row and holds no
@@ -147,9 +163,14 @@ def parse_table(path: Path, text: str) -> Table:
     lines = text.split("\n")
     sample = [line for line in lines[: 10 * _SAMPLED_LINES] if line.strip() and not line.lstrip().startswith("#")]
     separator = max(_SEPARATORS, key=lambda separator: _agreement(sample[:_SAMPLED_LINES], separator))
+    if separator == " ":
+        lines = [" ".join(line.split()) for line in lines]
+    _check_count(path, sum(line.count(separator) + 1 for line in lines), max_bytes // _BYTES_A_CELL, "cells")
     rows: list[Row] = []
     heading: list[str] = []
     for row in _split(path, lines, separator):
+        if len(row.cells) > _MAX_COLUMNS:
+            raise fault(path, row.line, f"over the limit of {_MAX_COLUMNS:,} columns")
         if not row.cells[0].startswith("#"):
             if not rows and len(heading) == len(row.cells) and not any(map(is_number, heading)):
                 rows.append(Row(row.line - 1, heading))
@@ -170,8 +191,7 @@ def _agreement(lines: list[str], separator: str) -> float:
 
 
 def _split(path: Path, lines: list[str], separator: str) -> Iterator[Row]:
-    tidy = (" ".join(line.split()) if separator == " " else line for line in lines)
-    unquoted_comments = (line.replace('"', "") if line.lstrip().startswith("#") else line for line in tidy)
+    unquoted_comments = (line.replace('"', "") if line.lstrip().startswith("#") else line for line in lines)
     reader = csv.reader(
         (f"{line}\n" for line in unquoted_comments), delimiter=separator, skipinitialspace=True, strict=True
     )

@@ -19,7 +19,6 @@ MAX_BYTES = 256 << 20
 _SUFFIXES = (".arff", ".csv", ".tsv", ".txt")
 _INDEX_HEADINGS = ("", "id", "index", "row", "no", "unnamed0", "name", "file", "filename", "path")
 _ARFF_MARKUP = re.compile(r"^[ \t]*[@%].*$|,[ \t]*%.*$", re.MULTILINE)
-_ERROR_MARK = re.compile(r"^#(?=N/A|[A-Z/0]+[!?])", re.MULTILINE)  # A spreadsheet's #DIV/0! starts no comment.
 _LARGEST = 1e30
 
 
@@ -37,7 +36,7 @@ def is_table(path: str) -> bool:
 
 def read_features(path: Path) -> FeatureTable:
     """With a header or none, and a label column or none. A column of names or row numbers is passed over."""
-    table = parse_table(path, _ERROR_MARK.sub("", _ARFF_MARKUP.sub("", read_text(path, MAX_BYTES))))
+    table = parse_table(path, _ARFF_MARKUP.sub("", read_text(path, MAX_BYTES)), MAX_BYTES)
     header, rows = _split_header(table)
     columns, label = _find_columns(table, header, rows)
     width = max(*columns, label or 0) + 1

@@ -10,6 +10,8 @@ from sifter.formats.delimited import Row, Table, is_number, read_text
 
 MAX_BIRDIES = 100_000  # With their harmonics.
 _MAX_BYTES = 8 << 20
+_HIGHEST_HZ = 1e12
+_OTHER_COLUMNS = re.compile(r"width.*freq|period.*width", re.IGNORECASE)
 
 
 class Birdie(NamedTuple):
@@ -36,6 +38,8 @@ def read_birdies(path: Path) -> list[Birdie]:
     birdies: list[Birdie] = []
     for row in table.rows:
         is_heading = not birdies and row is not table.rows[-1] and not any(map(is_number, row.cells[:2]))
+        if is_heading and _OTHER_COLUMNS.match(" ".join(row.cells)):
+            raise table.fault(row, "the first column must be the frequency in Hz, and the second its width")
         if is_heading or row.cells[0].upper() == "P":
             continue
         marked = row.cells[0].upper() == "B"
@@ -46,6 +50,8 @@ def read_birdies(path: Path) -> list[Birdie]:
         frequency_hz, width, harmonics, grow, barycentric = values + [1, 0, 0][len(values) - 2 :]
         if not (frequency_hz > 0 and width >= 0):
             raise table.fault(row, f"frequency {frequency_hz:g} and width {width:g}: both must be positive")
+        if max(frequency_hz, width) > _HIGHEST_HZ:
+            raise table.fault(row, f"frequency {frequency_hz:g} or width {width:g} is beyond {_HIGHEST_HZ:g} Hz")
         if not (harmonics >= 1 and harmonics % 1 == 0 and {grow, barycentric} <= {0, 1}):
             raise table.fault(row, "harmonics must be a whole number from 1, and grow and barycentric 0 or 1")
         if len(birdies) + harmonics > MAX_BIRDIES:
@@ -63,7 +69,7 @@ def _split(line: str) -> list[str]:
     cells = [cell.strip(",") for cell in re.split(r"[\s;|]+", line)]
     if sum(bool(re.search(r"\d", cell)) for cell in cells) < 2 or any(cell.count(",") > 1 for cell in cells):
         cells = re.split(r"[\s;|,]+", line)
-    return [cell for cell in cells if cell]
+    return [cell for cell in cells if cell][:6]  # One too many is enough to refuse the line.
 
 
 def format_zaplist(birdies: Iterable[tuple[float, float]]) -> str:

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sifter.errors import SifterError
-from sifter.formats.delimited import Row, Table, fault, is_blank, is_number, parse_table, read_text
+from sifter.formats.delimited import Row, Table, fault, is_blank, is_number, parse_table, read_text, to_number
 from sifter.sources import sky
 
 MAX_PULSARS = 50_000
+_LARGEST = 1e12  # No pulsar has a number near this, and later arithmetic on it is safe.
 _UNKNOWN_ORBIT = 5e-4  # The v/c allowed to a binary whose orbit is not given.
 _NUMBERS = ("F0", "F1", "P0", "P1", "PEPOCH", "DM", "PB", "FB0", "A1", "ECC", "ELONG", "ELAT")
 _KEYS = ("PSRJ", "RAJ", "DECJ", "BINARY", *_NUMBERS)
@@ -115,18 +116,19 @@ def _psrcat_entries(path: Path, text: str) -> Iterator[dict[str, _Value]]:
 
 def _presto_entries(path: Path, text: str) -> Iterator[dict[str, _Value]]:
     """psrcat's long format with semicolons, in which a number's error is in the next cell."""
-    rows = [Row(number, line.strip().split(";")) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-    header = rows[0].cells
+    rows = (Row(number, line.strip().split(";")) for number, line in enumerate(text.split("\n"), 1) if line.strip())
+    header = next(rows).cells
     places = {key: header.index(key) for key in _KEYS if key in header}
-    for line, cells in rows[1:]:
+    for line, cells in rows:
         if not cells[0] or cells[0].startswith("#"):
             continue  # The units.
         if len(cells) != len(header):
             raise fault(path, line, f"{len(cells)} cells under a header of {len(header)}")
         entry = {key: _Value(line, cells[place]) for key, place in places.items() if cells[place] != "*"}
         for key in entry.keys() & {"F0", "P0", "DM"}:
-            if is_number(value := entry[key].text) and is_number(error := cells[places[key] + 1]):
-                entry[key] = _Value(line, value, float(error.replace(",", ".")) / _last_digit(value))
+            value, error = [*cells[places[key] : places[key] + 2], ""][:2]
+            if is_number(value) and is_number(error):
+                entry[key] = _Value(line, value, to_number(error) / _last_digit(value))
         yield entry
 
 
@@ -138,8 +140,8 @@ def _from_entry(path: Path, entry: dict[str, _Value]) -> Pulsar | None:
     numbers = dict.fromkeys(_NUMBERS, math.nan)
     for key in entry.keys() & numbers.keys():
         line, text, _ = entry[key]
-        numbers[key] = float(text) if is_number(text) and "," not in text else math.nan
-        if not math.isfinite(numbers[key]) or (key in ("F0", "P0", "PB") and numbers[key] <= 0):
+        numbers[key] = to_number(text) if is_number(text) and "," not in text else math.nan
+        if not (1 / _LARGEST if key in ("F0", "P0", "PB") else -_LARGEST) < numbers[key] < _LARGEST:
             raise fault(path, line, f"{key} cannot be {text[:40]!r}")
     if "PSRJ" not in entry:
         raise fault(path, min((value.line for value in entry.values()), default=1), "this entry has no PSRJ")
@@ -158,7 +160,7 @@ def _from_entry(path: Path, entry: dict[str, _Value]) -> Pulsar | None:
     orbit = 2 * math.pi * abs(numbers["A1"] * orbit_hz) * math.sqrt((1 + eccentricity) / (1 - eccentricity))
     if math.isnan(orbit):
         orbit = _UNKNOWN_ORBIT if entry.keys() & {"BINARY", "PB", "FB0"} else 0.0
-    return Pulsar(
+    pulsar = Pulsar(
         entry["PSRJ"].text,
         frequency_hz,
         _error(entry[spin]) / numbers[spin] + orbit,
@@ -168,6 +170,14 @@ def _from_entry(path: Path, entry: dict[str, _Value]) -> Pulsar | None:
         _error(entry["DM"]) if "DM" in entry else 0.0,
         *position,
     )
+    return _checked(path, entry["PSRJ"].line, pulsar)
+
+
+def _checked(path: Path, line: int, pulsar: Pulsar) -> Pulsar:
+    for name, value in zip(Pulsar._fields[1:], pulsar[1:], strict=True):
+        if abs(value) > _LARGEST:
+            raise fault(path, line, f"the numbers of {pulsar.name[:40]!r} make its {name} {value:g}, which cannot be")
+    return pulsar
 
 
 def _parse_position(path: Path, ra: _Value, dec: _Value) -> tuple[float, float, float]:
@@ -194,7 +204,7 @@ def _from_row(table: Table, row: Row, position: tuple[float, float, float]) -> P
     frequency_hz = {"period_s": 1 / value, "period_ms": 1000 / value, "frequency_hz": value}[spin]
     binary = table.text(row, "binary").lower()
     orbit = 0.0 if is_blank(binary) or binary in ("0", "n", "no", "false") else _UNKNOWN_ORBIT
-    return Pulsar(
+    pulsar = Pulsar(
         name,
         frequency_hz,
         _error(_Value(row.line, table.text(row, spin))) / value + orbit + 1e-4,  # It may be topocentric.
@@ -204,6 +214,7 @@ def _from_row(table: Table, row: Row, position: tuple[float, float, float]) -> P
         0.0 if math.isnan(dm) else _error(_Value(row.line, table.text(row, "dm"))) + 0.02 * dm,
         *position,
     )
+    return _checked(table.path, row.line, pulsar)
 
 
 def _error(value: _Value) -> float:
@@ -213,5 +224,5 @@ def _error(value: _Value) -> float:
 
 def _last_digit(number: str) -> float:
     digits, _, exponent = number.lower().replace(",", ".").partition("e")
-    places = float(exponent or 0) - len(digits.partition(".")[2])
+    places = to_number(exponent or "0") - len(digits.partition(".")[2])
     return math.pow(10, min(max(places, -300), 300))

@@ -60,6 +60,9 @@ def nothing_installed(monkeypatch):
     [
         PSRCAT,
         PRESTO,
+        PRESTO.replace("1e-3", "1e\N{MINUS SIGN}3"),
+        "#;PSRJ;RAJ;DECJ;F0;DM\n1;J0600-0030;06:00;-00:30;2.000;50.5\n",
+        PSRCAT.replace("4E-15", "\N{MINUS SIGN}4E-15").replace("0.5000000", "5e\N{MINUS SIGN}1"),
         DISCOVERIES,
         "psr;f0;dm;ra_deg;dec_deg\nJ0600-00;2;50,5;90;-0,5\n",
         "name,period_s,dm,ra,dec\nJ0600-00,0.5,50.5,90.0,-0.5\n",
@@ -87,12 +90,16 @@ def test_psrcat_gives_spin_down_ecliptic_positions_and_orbits(saved):
         (PSRCAT.replace("06:00:00.00", "06:70:00"), "line 3: '06:70:00' is not a position"),
         (PSRCAT.replace("-00:30:00.0", "-95:00"), "line 4: .* not on the sky"),
         (PSRCAT.replace("@-----\n", "", 1), "line 9: a second PSRJ"),
+        (PSRCAT.replace("PB       1.0", "PB 5e-324"), "line 14: PB cannot be"),
+        (PSRCAT.replace("50.5  ", "0e999"), "line 2: .* its dm_error"),
+        (DISCOVERIES.replace("50.5", "1.7e308"), "line 2: .* its dm 1.7e"),
         (PRESTO + "2;J0001;cut off\n", "line 4: 3 cells"),
         (PRESTO.replace("2.000", "fast"), "line 3: F0 cannot be"),
         (DISCOVERIES.replace("500.0", "0"), "line 2: period_ms cannot be 0"),
         (DISCOVERIES.replace("P (ms)", "Period"), "line 2: the period has no unit"),
         (DISCOVERIES.replace("06:00:00,-00:30:00", "6.0,-0.5"), "line 2: ra 6.0 may be hours or degrees"),
         (DISCOVERIES.replace("-00:30:00", "-30.5"), "line 2: .* give both in degrees"),
+        ("DM,Name,P0\n#REF!,J0600-00,0.5\n", "line 2: dm is 'REF!'"),
         (DISCOVERIES.replace("J0600-00", ""), "line 2: the pulsar has no name"),
         pytest.param(DISCOVERIES + "x\n" * 50_000, "over the limit of 50,000 pulsars", id="too many"),
     ],
@@ -137,10 +144,25 @@ def test_a_birdie_reads_the_same_however_it_was_saved(saved, text):
     assert [birdie[:2] for birdie in read_birdies(saved(text))] == [(50.5, 0.25)]
 
 
-@pytest.mark.parametrize("line", ["50", "fifty 0.1", "50 -1", "0 1", "50 1 0", "50 1 2 7", "50 1 1e9", "50 1 1 0 0 0"])
+@pytest.mark.parametrize(
+    "line", ["50", "fifty 0.1", "50 -1", "0 1", "1e308 1 2", "50 1 0", "50 1 2 7", "50 1 1e9", "50 1 1 0 0 0"]
+)
 def test_a_malformed_birdie_line_is_reported_with_its_number(saved, line):
     with pytest.raises(SifterError, match=r"file\.txt, line 3: "):
         read_birdies(saved(f"# Comment\n60 0.1\n{line}\n"))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("Width,Freq\n0.25,50.5\n", "line 1: the first column must be the frequency"),
+        ("Period (s),Width\n0.02,0.001\n", "line 1: the first column must be the frequency"),
+        ("Freq,Width\n#DIV/0!,0.25\n60,0.1\n", "line 2: column 1 is 'DIV/0!'"),
+    ],
+)
+def test_a_spreadsheet_of_birdies_that_would_be_misread_is_refused(saved, text, cause):
+    with pytest.raises(SifterError, match=cause):
+        read_birdies(saved(text))
 
 
 def test_real_birdie_files_are_read_with_their_units(real_data):
@@ -149,8 +171,10 @@ def test_real_birdie_files_are_read_with_their_units(real_data):
     assert [birdie.frequency_hz for birdie in read["Lband.birds"]] == [28.76, 57.52, 60, 120]
 
 
-def test_an_exported_zaplist_can_be_read_back(saved):
-    assert [birdie[:2] for birdie in read_birdies(saved(format_zaplist([(50.25, 0.02)])))] == [(50.25, 0.02)]
+@given(st.lists(st.tuples(st.floats(1e-3, 1e5), st.floats(0, 1e3)), min_size=1, max_size=5))
+def test_an_exported_zaplist_can_be_read_back(tmp_path_factory, birdies):
+    (path := tmp_path_factory.getbasetemp() / "made.zaplist").write_text(format_zaplist(birdies))
+    np.testing.assert_allclose([birdie[:2] for birdie in read_birdies(path)], birdies, rtol=0, atol=1e-9)
 
 
 def test_a_pointing_applies_by_the_longest_whole_word_of_a_name_and_by_beam(saved):
