@@ -15,6 +15,7 @@ from sifter.verdicts import OUTCOME, probability
 
 _WINDOWS = ("first", "second")
 _VOTE_FIELDS = {f"{window}_{name}": (window, name) for window in _WINDOWS for name in VOTE.names or ()}
+_FARTHEST = 1e15  # So that squared distances are finite in single precision.
 _OUTCOMES = OUTCOME.names or ()
 
 SCORES_SCHEMA = pa.unify_schemas(
@@ -65,6 +66,8 @@ def decode_scores(message: bytes) -> Scores:
     table = rows.deserialise(message)
     piece = rows.bare_piece(table, SCORES_SCHEMA)
     log_odds = rows.from_column(table["cnn_log_odds"][: len(piece.candidates)], np.dtype("<f4"))
+    if not np.isfinite(log_odds).all():
+        raise rows.Undecodable("a score is not finite")
     return Scores(piece=piece, cnn_log_odds=log_odds, **rows.read_stamp(table.schema, SCORES_SCHEMA, _SCORES_STAMP))
 
 
@@ -84,6 +87,12 @@ def decode_votes(message: bytes) -> Votes:
     for column, (window, name) in _VOTE_FIELDS.items():
         windows[window][name] = rows.from_column(table[column], VOTE[name])
     offsets = rows.from_column(table["offset"], np.dtype("<i8"))
+    if not ((offsets >= 0) & (offsets < stamp["end"])).all():
+        raise rows.Undecodable(f"an offset is not between 0 and the unit's end, {stamp['end']}")
+    if not (abs(points) < _FARTHEST).all() or (len(points) and not points.size):
+        raise rows.Undecodable("a point is empty, NaN or out of range")
+    if not all(((votes["score"] >= 0) & (votes["score"] <= 1)).all() for votes in windows.values()):
+        raise rows.Undecodable("a vote is not between 0 and 1")
     return Votes(offsets=offsets, points=points, first=windows["first"], second=windows["second"], **stamp)
 
 

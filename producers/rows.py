@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import flatbuffers  # type: ignore[import-untyped]
 import numpy as np
 import pyarrow as pa
 
@@ -13,9 +14,10 @@ from sifter.arrays import Records
 from sifter.errors import SifterError
 from sifter.formats.names import printable
 from sifter.reduction.record import FEATURE_KIND, RECORD
-from sifter.stream import Entry, Piece
+from sifter.stream import PIECE_FILES, Entry, Piece
 
 SCHEMA_VERSION = 1
+MAX_BYTES = 16 << 20  # Of a message. A full piece has 0.6 MB.
 CANDIDATE, DUPLICATE, QUARANTINED, BREAK = "candidate", "duplicate", "quarantined", "break"
 TIME = pa.timestamp("ns", "UTC")
 
@@ -48,6 +50,8 @@ SCHEMA = pa.unify_schemas([FILE_SCHEMA, RECORD_SCHEMA])
 
 _STAMP = b"sifter"
 _PIECE_STAMP = {"stream": str, "unit": int, "candidates_before": int, "files_before": int, "closes": bool}
+_LARGEST = {"profile": 1e4, "dm_curve": np.inf, "features": np.inf, "evidence": 1e4}  # Far beyond a real record's.
+_HEADER_SLOT, _COMPRESSION_SLOT = 8, 10  # Of `Message.header` and `RecordBatch.compression`, in Arrow's Message.fbs.
 _STREAM_NAME = re.compile(r"[0-9A-Za-z_]{1,64}")  # It goes into the names of an archive's files.
 
 
@@ -65,7 +69,7 @@ def read_stamp(found: pa.Schema, expected: pa.Schema, fields: Mapping[str, type]
     try:
         stamp = json.loads(found.metadata[_STAMP])
         version, feature_kind = stamp["version"], stamp.get("feature_kind")
-    except (KeyError, TypeError, ValueError):
+    except (KeyError, TypeError, ValueError, RecursionError):
         raise Undecodable("not written by pulsar-sifter: it has no schema version") from None
     if version != SCHEMA_VERSION:
         raise Undecodable(f"unknown schema version {version!r:.20}: this release reads {SCHEMA_VERSION}")
@@ -89,12 +93,28 @@ def serialise(table: pa.Table) -> bytes:
 
 
 def deserialise(message: bytes) -> pa.Table:
+    if len(message) > MAX_BYTES:
+        raise Undecodable(f"{len(message):,} bytes is over the limit of {MAX_BYTES >> 20} MiB")
     try:
+        if not all(map(_is_plain, pa.ipc.MessageReader.open_stream(message))):
+            raise Undecodable("not an Arrow stream of plain batches: compression and dictionaries can hide a bomb")
         table = pa.ipc.open_stream(message).read_all()
         table.validate(full=True)
     except (pa.ArrowException, OSError, ValueError) as error:
         raise Undecodable(f"not an Arrow stream: {error!s:.200}") from None
     return table
+
+
+def _is_plain(part: pa.ipc.Message) -> bool:
+    """Whether it takes no more memory than its bytes. pyarrow would unpack it to whatever size it claims."""
+    if part.type != "record batch" or part.metadata_version != pa.ipc.MetadataVersion.V5:
+        return bool(part.type == "schema")
+    metadata = part.metadata.to_pybytes()
+    table = flatbuffers.table.Table(metadata, int.from_bytes(metadata[:4], "little"))
+    if not (header := table.Offset(_HEADER_SLOT)):
+        return False
+    table.Union(table, header)
+    return not table.Offset(_COMPRESSION_SLOT)
 
 
 def file_columns(piece: Piece) -> list[pa.Array]:
@@ -152,6 +172,11 @@ def to_records(candidates: pa.Table) -> Records:
     records = np.empty(len(candidates), RECORD)
     for name in RECORD_SCHEMA.names:
         records[name] = from_column(candidates[name], RECORD[name])
+    for name, largest in _LARGEST.items():
+        if not (abs(records[name]) < largest).all():
+            raise Undecodable(f"a candidate's {name} is NaN or out of range")
+    if not ((records["period_s"] > 0) & (records["period_s"] < np.inf)).all():
+        raise Undecodable("a candidate has no period")
     return records
 
 
@@ -165,8 +190,11 @@ def to_entries(table: pa.Table) -> tuple[list[Entry], list[Entry]]:
         if kind == BREAK:
             continue
         entry = Entry(*values)
-        if None in values or kind not in ((CANDIDATE, DUPLICATE) if entry.id else (QUARANTINED,)):
+        kinds = (CANDIDATE, DUPLICATE) if entry.id else (QUARANTINED,) if entry.reason else ()
+        if None in values or kind not in kinds:
             raise Undecodable(f"a row of kind {kind!r:.20} is not complete")
+        if "\0" in entry.path or b"\0" in (raw_path or b""):
+            raise Undecodable("a path holds a zero byte")
         (candidates if kind == CANDIDATE else skipped).append(
             entry._replace(path=os.fsdecode(raw_path)) if raw_path else entry
         )
@@ -180,7 +208,16 @@ def piece_stamp(piece: Piece) -> dict[str, object]:
 def bare_piece(table: pa.Table, schema: pa.Schema) -> Piece:
     """A stamped table's piece, without its columns."""
     stamp = read_stamp(table.schema, schema, _PIECE_STAMP)
+    if len(table) > PIECE_FILES + 1:
+        raise Undecodable(f"{len(table):,} rows is over the limit of {PIECE_FILES} files")
     candidates, skipped = to_entries(table)
+    count, first = len(candidates), stamp["candidates_before"]
+    if table["kind"][:count].to_pylist() != [CANDIDATE] * count:
+        raise Undecodable("its candidates are not its first rows")
+    if table["index"][:count].to_pylist() != list(range(first, first + count)):
+        raise Undecodable(f"its candidates are not numbered in order from {first}")
+    if len({entry.id for entry in candidates}) < count:
+        raise Undecodable("it holds a candidate twice")
     return Piece(candidates=candidates, columns=(), skipped=skipped, **stamp)
 
 

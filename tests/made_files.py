@@ -4,6 +4,7 @@ import numpy as np
 
 from sifter.formats import pfd
 from sifter.formats.fold import Fold, Header
+from sifter.reduction.record import reduce
 from support import SYNTHETIC
 
 
@@ -26,6 +27,11 @@ def pulsar_cube(seed=0, shape=(32, 32, 64), snr=20.0, width=4):
     cube = np.random.default_rng(seed).normal(size=shape)
     cube[..., 5 : 5 + width] += snr / np.sqrt(shape[0] * shape[1] * width * (1 - width / shape[2]))
     return cube
+
+
+def made_records(count):
+    """Of different pulsars."""
+    return np.concatenate([reduce(make_fold(pulsar_cube(seed, (4, 4, 32)))) for seed in range(count)])
 
 
 def phcx_text(time_phase, freq_phase, section="FFT-pdmpd", bandwidth=-400):

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from streaming.rig import made_batch
+from made_files import made_records
+from streaming import rig
 
 from sifter import embedded, stages
 from sifter.consumers.deployment import MAX_MESSAGE_BYTES
@@ -21,6 +22,14 @@ from sifter.store.database import connect
 from sifter.stream import PIECE_FILES, Batch, Cutter, Entry, Position
 
 IDS = st.lists(st.sampled_from(["", *"abcdefghijklmnopqrstuvwxyz"]), max_size=150)
+
+
+def made_batch(ids):
+    """Its records are noise, but for what a reader checks."""
+    entries, (noise,), *_ = rig.made_batch(ids)
+    records, checked = noise.copy(), ["period_s", "profile", "dm_curve", "features", "evidence"]
+    records[checked] = made_records(1)[checked]
+    return Batch(entries, (records,))
 
 
 def cut(batches, size, stream="s"):
