@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -31,18 +32,25 @@ def read_tables(paths: Sequence[str], bundle: Bundle) -> Iterator[Batch]:
             raise SifterError(
                 f"model {bundle.identity} was trained on a feature table, and {printable(path)} is not one"
             )
-        table = read_features(Path(path))
+        file, table = describe(path), read_features(Path(path))
         bundle.check_table(printable(path), table.features)
-        tables.append((path, table))
-    return (batch for path, table in tables for batch in _batches(path, table))
+        tables.append((file, _hash(file), table))
+    return (batch for found in tables for batch in _batches(*found))
 
 
-def _batches(path: str, table: FeatureTable) -> Iterator[Batch]:
-    file, content = describe(path), xxhash.xxh3_128_digest(Path(path).read_bytes())
+def _hash(file: Entry) -> bytes:
+    """Of a file that has just been read, and that was as `file` says before that."""
+    with suppress(OSError):
+        content = xxhash.xxh3_128_digest(Path(file.path).read_bytes())
+        if describe(file.path) == file:
+            return content
+    raise SifterError(f"{printable(file.path)} changed while it was being read: run again when it is complete")
 
+
+def _batches(file: Entry, content: bytes, table: FeatureTable) -> Iterator[Batch]:
     def entry(row: int) -> Entry:
         identity = "" if row in table.faults else xxhash.xxh3_128_hexdigest(content + b"#%d" % (row + 1))
-        return file._replace(path=f"{path}#{row + 1}", id=identity, reason=table.faults.get(row, ""))
+        return file._replace(path=f"{file.path}#{row + 1}", id=identity, reason=table.faults.get(row, ""))
 
     for start in range(0, len(table.features), _BATCH_ROWS):
         features = table.features[start : start + _BATCH_ROWS]

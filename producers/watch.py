@@ -76,7 +76,7 @@ class Watcher:
         entries = []
         for entry in batch.entries:
             waiting = self._waiting.pop(entry.path, None)
-            if entry.id or (not waiting and _age_s(entry) > self._patience_s and os.path.lexists(entry.path)):
+            if entry.id or (not waiting and _age_s(entry) > self._patience_s and not _is_gone(entry.path)):
                 entries.append(entry)
             elif waiting and waiting.unreadable:
                 reason = f"{entry.reason} (unchanged for {self._patience_s:g} s)"
@@ -99,7 +99,7 @@ class Watcher:
         now = time.monotonic()
         for path, waiting in list(self._waiting.items()):
             file = describe(path)
-            if not os.path.lexists(path) or self._is_known(file):
+            if _is_gone(path) or self._is_known(file):
                 del self._waiting[path]
             elif file != waiting.file:
                 self._waiting[path] = _Waiting(file, now)
@@ -198,6 +198,15 @@ class Watcher:
         folder.listings_due = [due for due in folder.listings_due if due > now]
         folder.rests_until = now + (time.monotonic() - now) / _LISTING_SHARE
         return [names[index] for index in new], folders
+
+
+def _is_gone(path: str) -> bool:
+    """A file in a folder that may be listed but not entered is still there, to be quarantined."""
+    try:
+        os.lstat(path)
+    except OSError as error:
+        return not isinstance(error, PermissionError)
+    return False
 
 
 def _age_s(file: Entry) -> float:

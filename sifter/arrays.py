@@ -1,6 +1,7 @@
 """Array type names, and the decorator that compiles a loop."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -22,5 +23,7 @@ def compiled(function: Function) -> Function:
     Sums may be reordered so that they vectorise, but NaN and infinity keep their meaning. numba notices a change
     only in a function's own file, so compiled code calls only compiled code of the same module.
     """
-    compiler = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
-    return cast(Function, compiler(function))
+    loop = numba.njit(nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})(function)
+    with suppress(RuntimeError):  # Neither the install nor the home folder is writable: compile at every start.
+        loop.enable_caching()
+    return cast(Function, loop)

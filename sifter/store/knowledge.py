@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from sifter.formats.names import printable
 from sifter.sources.birdies import Birdie, read_birdies
 from sifter.sources.catalogue import Pulsar, find_installed, read_catalogue
 from sifter.sources.pointings import Pointing, read_pointings
+from sifter.store.database import sole_writer
 from sifter.store.documents import read_document, write_document
 
 KNOWLEDGE = "knowledge.json"
@@ -22,11 +24,17 @@ class Knowledge(NamedTuple):
 
 
 def remember(
-    folder: Path, catalogs: Sequence[Path] = (), birdies: Sequence[Path] = (), pointings: Path | None = None
+    folder: Path,
+    catalogs: Sequence[Path] = (),
+    birdies: Sequence[Path] = (),
+    pointings: Path | None = None,
+    *,
+    for_run: bool = False,
 ) -> None:
     """Check the files and keep them for `folder`. Each kind that is given replaces what it had of that kind.
 
-    The installed ATNF catalogue is added, unless the folder has one.
+    The installed ATNF catalogue is added, unless the folder has one. `for_run` is for a caller that will next take
+    the folder as its sole writer: if another run has it, this raises and changes nothing.
     """
     before = read_document(folder / KNOWLEDGE, _VERSION)
     content: dict[str, Any] = {}
@@ -40,7 +48,8 @@ def remember(
     if pointings:
         content["pointings"] = read_pointings(pointings)
     if content:
-        write_document(folder / KNOWLEDGE, _VERSION, before | content)
+        with sole_writer(folder) if for_run else nullcontext():
+            write_document(folder / KNOWLEDGE, _VERSION, before | content)
 
 
 def recall(folder: Path) -> Knowledge:
