@@ -1,0 +1,177 @@
+"""What is fuzzed. Each function must return, or raise `SifterError`, whatever its bytes; a warning is a fault too.
+
+What a parser accepts must also be fit for the stages after it. So a function may return a `Run` to be tried.
+"""
+
+import shutil
+import warnings
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from fuzz import seeds
+from made_files import pfd_bytes, synthetic_pfd
+
+from sifter import SifterError, embedded, stages
+from sifter.bundle import load_bundle
+from sifter.consumers import messages
+from sifter.formats.features import read_features
+from sifter.formats.files import Reader
+from sifter.producers import rows
+from sifter.producers.folder import read_batch
+from sifter.sources.birdies import read_birdies
+from sifter.sources.catalogue import read_catalogue
+from sifter.sources.pointings import read_pointings
+from sifter.store.knowledge import remember
+from sifter.stream import Batch, Entry, Piece
+from support import SYNTHETIC
+
+_bundle, _reader, _pulsar = cache(load_bundle), cache(Reader), cache(synthetic_pfd)
+
+
+def _read(*paths):
+    return read_batch(_reader(), [Entry(str(path), 0, 0) for path in paths])
+
+
+@cache
+def _good_batch():
+    return _read(SYNTHETIC / "pulsar.pfd", SYNTHETIC / "msp.pfd")
+
+
+def _save(path, data):
+    path.write_bytes(data)
+    return path
+
+
+class Run(NamedTuple):
+    """Besides these it has good candidates and a catalogue."""
+
+    batches: Sequence[Batch] = ()
+    catalogs: Sequence[Path] = ()
+    birdies: Sequence[Path] = ()
+    pointings: Path | None = None
+
+    def sift(self, folder):
+        shutil.rmtree(out := folder / "out", ignore_errors=True)
+        catalogs = self.catalogs or [_save(folder / "psrcat.db", seeds.catalogues()[0])]
+        remember(out, catalogs, self.birdies, self.pointings)
+        embedded.sift_batches([*self.batches, _good_batch()], out, _bundle(), 1)
+
+
+def _candidate(data, path):
+    batch = _read(_save(path, data))
+    if reason := batch.entries[0].reason:
+        raise SifterError(reason)
+    (record,) = batch.columns[0]
+    assert np.isfinite([record["snr"], record["reduced_chi2"], record["duty_cycle"]]).all()
+    try:
+        rows.to_records(rows.to_table(Piece("s", 0, 0, 0, batch.entries, batch.columns, [], False)))
+    except rows.Undecodable as error:
+        raise AssertionError("a file was read whose record no service would take") from error
+    return Run([batch])
+
+
+def pfd(data, folder):
+    return _candidate(data, folder / "made.pfd")
+
+
+def fold(data, folder):
+    """A `.pfd` whose size is always right: three bytes give its shape, and the rest its numbers."""
+    parts, bands, bins = (1 + size % most for size, most in zip(data.ljust(3), (72, 70, 256), strict=False))
+    numbers = np.frombuffer(body := data[3:].ljust(8 * 24, b"\0"), "<f8", len(body) // 8)
+    head = numbers[:16].tolist()
+    fields = _pulsar()._replace(
+        **dict(zip(seeds.FOLD_NUMBERS, head, strict=False)),
+        period_topo=head[7:10],
+        period_bary=head[10:13],
+        fold_frequency=head[13:],
+        channels=2 * bands,
+        stats=np.tile(numbers[16:23], (parts, bands, 1)),
+        cube=numbers[23 + np.arange(parts * bands * bins) % (len(numbers) - 23)].reshape(parts, bands, bins),
+    )
+    return pfd(pfd_bytes(fields), folder)
+
+
+def phcx(data, folder):
+    return _candidate(data, folder / "made.phcx")
+
+
+def catalogue(data, folder):
+    for pulsar in read_catalogue(path := _save(folder / "catalogue", data)).pulsars:
+        assert pulsar.frequency_hz > 0, pulsar
+        assert not np.isinf(pulsar[1:]).any(), pulsar
+    return Run(catalogs=[path])
+
+
+def birdies(data, folder):
+    listed = read_birdies(path := _save(folder / "birdies", data))
+    assert np.isfinite([birdie[:2] for birdie in listed]).all()
+    return Run(birdies=[path])
+
+
+def pointings(data, folder):
+    for pointing in read_pointings(path := _save(folder / "pointings", data)):
+        assert 0 <= pointing.ra_deg <= 360 and abs(pointing.dec_deg) <= 90, pointing
+    return Run(pointings=path)
+
+
+def table(data, folder):
+    features, _, faults = read_features(_save(folder / "table", data))
+    assert np.flatnonzero(~np.isfinite(features.astype(np.float32)).all(axis=1)).tolist() == sorted(faults)
+
+
+def piece(data, folder):
+    found = rows.decode_piece(data)
+    assert rows.decode_piece(rows.encode_piece(found))._replace(columns=()) == found._replace(columns=())
+    if not found.candidates:
+        return None
+    assert np.isfinite(stages.fuse(_bundle(), found.columns[0])).all()
+    return Run([Batch(found.candidates, found.columns, duplicates=found.skipped)])
+
+
+def scores(data, folder):
+    found = messages.decode_scores(data)
+    assert np.isfinite(found.cnn_log_odds).sum() == len(found.piece.candidates)
+    assert messages.decode_scores(messages.encode_scores(found))[:4] == found[:4]
+
+
+def votes(data, folder):
+    found = messages.decode_votes(data)
+    assert ((found.offsets >= 0) & (found.offsets < found.end)).all()
+    assert np.isfinite(found.points).all() and len(found.points) == len(found.offsets)
+    unknown = np.full(len(found.offsets), np.nan)
+    outcomes = stages.merge(_bundle(), unknown, found.first, found.second, unknown)
+    assert ((outcomes["cluster_score"] >= 0) & (outcomes["cluster_score"] <= 1)).all()
+
+
+class Target(NamedTuple):
+    check: Callable[[bytes, Path], Run | None]
+    seeds: Callable[[], list[bytes]]
+
+    def accepts(self, data, folder, sift=False):
+        """With `sift`, which is slow, an input that is accepted is taken through a whole run."""
+        with warnings.catch_warnings(action="error", category=RuntimeWarning):
+            try:
+                run = self.check(data, folder)
+            except SifterError as error:
+                assert str(error).encode()
+                return False
+            if run and sift:
+                run.sift(folder)
+        return True
+
+
+TARGETS = {
+    "pfd": Target(pfd, seeds.pfds),
+    "fold": Target(fold, seeds.folds),
+    "phcx": Target(phcx, seeds.phcxs),
+    "catalogue": Target(catalogue, seeds.catalogues),
+    "birdies": Target(birdies, seeds.birdies),
+    "pointings": Target(pointings, seeds.pointings),
+    "table": Target(table, seeds.tables),
+    "piece": Target(piece, seeds.pieces),
+    "scores": Target(scores, seeds.scores),
+    "votes": Target(votes, seeds.votes),
+}
