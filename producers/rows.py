@@ -155,7 +155,7 @@ def from_column(column: pa.ChunkedArray, field: np.dtype[Any]) -> np.ndarray[Any
     if not field.shape or not len(values):
         return np.asarray(values.to_numpy(zero_copy_only=False), field.base).reshape(len(values), *field.shape)
     offsets = np.frombuffer(values.buffers()[1], np.int32, len(values) + 1, 4 * values.offset)
-    if (np.diff(offsets) * field.base.itemsize != field.itemsize).any():
+    if (offsets[1:] - offsets[:-1] != field.itemsize // field.base.itemsize).any():
         raise Undecodable(f"an array does not have the shape {field.shape}")
     flat = np.frombuffer(values.buffers()[2], np.uint8) if values.type == pa.binary() else np.asarray(values.values)
     return flat[offsets[0] : offsets[-1]].reshape(-1, *field.shape)
@@ -180,12 +180,18 @@ def to_records(candidates: pa.Table) -> Records:
     return records
 
 
+def _to_list(column: pa.ChunkedArray) -> list[Any]:
+    """With times in nanoseconds."""
+    chunks = [chunk.view(pa.int64()) for chunk in column.chunks] if column.type == TIME else column.chunks
+    return [value for chunk in chunks for value in chunk.to_pylist()]
+
+
 def to_entries(table: pa.Table) -> tuple[list[Entry], list[Entry]]:
     """The candidates, and the skipped files."""
     candidates: list[Entry] = []
     skipped: list[Entry] = []
     names = ("kind", "raw_path", "path", "size", "mtime", "id", "reason", "telescope", "observation", "seen")
-    columns = [(table[n].cast(pa.int64()) if table[n].type == TIME else table[n]).to_pylist() for n in names]
+    columns = [_to_list(table[name]) for name in names]
     for kind, raw_path, *values in zip(*columns, strict=True):
         if kind == BREAK:
             continue
@@ -212,9 +218,9 @@ def bare_piece(table: pa.Table, schema: pa.Schema) -> Piece:
         raise Undecodable(f"{len(table):,} rows is over the limit of {PIECE_FILES} files")
     candidates, skipped = to_entries(table)
     count, first = len(candidates), stamp["candidates_before"]
-    if table["kind"][:count].to_pylist() != [CANDIDATE] * count:
+    if table["kind"].to_pylist()[:count] != [CANDIDATE] * count:
         raise Undecodable("its candidates are not its first rows")
-    if table["index"][:count].to_pylist() != list(range(first, first + count)):
+    if table["index"].to_pylist()[:count] != list(range(first, first + count)):
         raise Undecodable(f"its candidates are not numbered in order from {first}")
     if len({entry.id for entry in candidates}) < count:
         raise Undecodable("it holds a candidate twice")
@@ -229,4 +235,6 @@ def decode_piece(message: bytes) -> Piece:
     """Raises `Undecodable`."""
     table = deserialise(message)
     piece = bare_piece(table, SCHEMA)
-    return piece._replace(columns=(to_records(table[: len(piece.candidates)]),)) if piece.candidates else piece
+    if not (count := len(piece.candidates)):
+        return piece
+    return piece._replace(columns=(to_records(table[:count] if count < len(table) else table),))

@@ -30,8 +30,7 @@ _SAMPLED_LINES = 200
 _BLANKS = {"", "*", "-", "--", "?", "na", "n/a", "#n/a", "nan", "none", "null", "unknown"}
 _NUMBER = re.compile(r"[+-]?(\d++([.,]\d*+)?|[.,]\d++)([eE][+-]?\d++)?", re.ASCII)
 _UNIT = re.compile(r"[\[(].*[\])]|m?s|sec|hz|deg\w*|[hd]+:?m+:?s+|j2000|mjd|.*pc.*cm.*|.*cm.*pc|[-:]*", re.IGNORECASE)
-_LONG_LINE = re.compile(rf"^.{{{MAX_LINE}}}.", re.MULTILINE)
-_ERROR_MARK = re.compile(r"^#(?=N/A|NAME\?|(?:DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC)!)", re.MULTILINE)
+_ERROR_MARK = re.compile(r"#(?<=^#)(?=N/A|NAME\?|(?:DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC)!)", re.MULTILINE)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -59,8 +58,9 @@ def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
     except UnicodeDecodeError:
         raise SifterError(f'{name} is not UTF-8 text: save it as UTF-8 ("CSV UTF-8" in a spreadsheet)') from None
     _check_count(path, text.count("\n"), max_bytes // _BYTES_A_LINE, "lines")
-    if long := _LONG_LINE.search(text):
-        raise fault(path, text.count("\n", 0, long.start()) + 1, f"over the limit of {MAX_LINE:,} characters a line")
+    lengths = list(map(len, text.split("\n")))
+    if (longest := max(lengths)) > MAX_LINE:
+        raise fault(path, lengths.index(longest) + 1, f"over the limit of {MAX_LINE:,} characters a line")
     return _ERROR_MARK.sub("", text)  # A spreadsheet's #DIV/0! starts no comment.
 
 

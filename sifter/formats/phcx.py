@@ -16,6 +16,8 @@ _MAX_GZIP_MEMBERS = 256  # gzip writes one, and bgzip one for each 64 kB.
 _LARGEST = 1e12  # A number beyond this is taken as unknown, and one under its inverse as zero.
 _OPTIMISED_SECTIONS = ("PDMP", "FFT-pdmpd")  # HTRU1 and HTRU2.
 
+_Elements = dict[str, etree._Element]
+
 
 def parse(data: bytes) -> Fold:
     """The optimised section of a candidate. Its rows are already aligned, and each is scaled to 0..255."""
@@ -23,26 +25,28 @@ def parse(data: bytes) -> Fold:
     section = next((s for s in root.iterchildren("Section") if s.get("name") in _OPTIMISED_SECTIONS), None)
     if section is None:
         raise BadCandidate(f"the XML has no optimised section ({' or '.join(_OPTIMISED_SECTIONS)})")
-    time_phase, freq_phase = _plane(section, "SubIntegrations"), _plane(section, "SubBands")
+    parts = _children(section)
+    time_phase, freq_phase = _plane(parts, "SubIntegrations"), _plane(parts, "SubBands")
     if time_phase.shape[1] != freq_phase.shape[1]:
         raise BadCandidate("SubIntegrations and SubBands have different numbers of bins")
 
-    signed_mhz = _number(root, "head/BandWidth")
-    periods_s = (_number(section, f"BestValues/{frame}Period") for frame in ("Topo", "Bary"))
-    topo_s, bary_s = (period_s if period_s > 0 else math.nan for period_s in periods_s)
+    head, best = _children(_children(root).get("head")), _children(parts.get("BestValues"))
+    position, origin = _children(head.get("Coordinate")), _children(head.get("Origin"))
+    signed_mhz = _number(head, "BandWidth")
+    topo_s, bary_s = (s if s > 0 else math.nan for s in (_number(best, "TopoPeriod"), _number(best, "BaryPeriod")))
     header = Header(
         period_s=bary_s if bary_s > 0 else topo_s,
         period_topo_s=topo_s,
         period_bary_s=bary_s,
         period_derivative=math.nan,
-        dm=_number(section, "BestValues/Dm"),
-        mjd=_number(root, "head/MjdStart"),
-        duration_s=_number(root, "head/ObservationLength"),
-        ra_deg=_number(root, "head/Coordinate/RA"),
-        dec_deg=_number(root, "head/Coordinate/Dec"),
-        centre_mhz=_number(root, "head/CentreFreq"),
+        dm=_number(best, "Dm"),
+        mjd=_number(head, "MjdStart"),
+        duration_s=_number(head, "ObservationLength"),
+        ra_deg=_number(position, "RA"),
+        dec_deg=_number(position, "Dec"),
+        centre_mhz=_number(head, "CentreFreq"),
         bandwidth_mhz=abs(signed_mhz),
-        beam=_number(root, "head/Origin/Beam"),
+        beam=_number(origin, "Beam"),
     )
     if not header.period_s > 0 or math.isnan(header.dm):
         raise BadCandidate("BestValues lacks a positive period or a DM")
@@ -52,7 +56,7 @@ def parse(data: bytes) -> Fold:
     bands = len(freq_phase)
     band_mhz = header.centre_mhz + header.bandwidth_mhz * ((np.arange(bands) + 0.5) / bands - 0.5)
     freq_phase = _match_phase(freq_phase[::-1] if signed_mhz < 0 else freq_phase, time_phase)
-    names = _text(root, "head/Telescope"), _text(root, "head/SourceID")
+    names = _text(head, "Telescope"), _text(head, "SourceID")
     return Fold(header, time_phase, freq_phase, band_mhz, math.nan, *names)
 
 
@@ -87,27 +91,27 @@ def _parse_xml(text: bytes) -> etree._Element:
         raise BadCandidate(f"cut off or not well-formed XML: {error.msg}") from None
 
 
-def _text(element: etree._Element, path: str) -> str:
-    """As `findtext`, which takes three times as long."""
-    for tag in path.split("/"):
-        if (child := next(element.iterchildren(tag), None)) is None:
-            return ""
-        element = child
-    return (element.text or "").strip()
+def _children(parent: etree._Element | None) -> _Elements:
+    """The first child with each tag. This is several times quicker than a `find` for each."""
+    return {} if parent is None else {child.tag: child for child in reversed(parent)}
 
 
-def _number(parent: etree._Element, path: str) -> float:
-    if not (text := _text(parent, path)):
+def _text(elements: _Elements, tag: str) -> str:
+    return (elements[tag].text or "").strip() if tag in elements else ""
+
+
+def _number(elements: _Elements, tag: str) -> float:
+    if not (text := _text(elements, tag)):
         return math.nan
     try:
         value = float(text)
     except ValueError:
-        raise BadCandidate(f"{path} is not a number: {text[:40]!r}") from None
+        raise BadCandidate(f"{tag} is not a number: {text[:40]!r}") from None
     return math.nan if not abs(value) < _LARGEST else 0.0 if abs(value) < 1 / _LARGEST else value
 
 
-def _plane(section: etree._Element, tag: str) -> Floats:
-    if (element := next(section.iterchildren(tag), None)) is None:
+def _plane(section: _Elements, tag: str) -> Floats:
+    if (element := section.get(tag)) is None:
         raise BadCandidate(f"the optimised section has no {tag}")
     try:
         rows, bins = int(element.get("nSub", "")), int(element.get("nBins", ""))
