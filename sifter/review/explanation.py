@@ -74,12 +74,8 @@ def facts(candidate: Stored, position: tuple[float, float] | None) -> list[tuple
     def show(value: float | None, form: str, scale: float = 1) -> str | None:
         return None if value is None else form.format(value * scale)
 
-    centre_mhz, width_mhz = candidate.centre_mhz, candidate.bandwidth_mhz
-    band = (
-        f"{centre_mhz - width_mhz / 2:.0f} to {centre_mhz + width_mhz / 2:.0f} MHz"
-        if centre_mhz and width_mhz
-        else None
-    )
+    centre_mhz, half_mhz = candidate.centre_mhz, (candidate.bandwidth_mhz or 0) / 2
+    band = f"{centre_mhz - half_mhz:.0f} to {centre_mhz + half_mhz:.0f} MHz" if centre_mhz and half_mhz else None
     lines = {
         "P bary": show(candidate.period_bary_s, "{:.9g} ms", 1e3),
         "P topo": show(candidate.period_topo_s, "{:.9g} ms", 1e3),

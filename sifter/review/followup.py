@@ -45,8 +45,8 @@ class Target(NamedTuple):
     path: str
 
 
-def write_followup(connection: sqlite3.Connection, folder: Path, grouping: Grouping, top: int, sheet: Path) -> int:
-    """Returns the number of targets."""
+def write_followup(connection: sqlite3.Connection, folder: Path, grouping: Grouping, top: int, sheet: Path) -> None:
+    """With a plot of each target beside it."""
     from sifter.review.figure import save_png
 
     pointings = PointingIndex(recall(folder).pointings)
@@ -55,7 +55,6 @@ def write_followup(connection: sqlite3.Connection, folder: Path, grouping: Group
         targets.append(_describe(candidate, listed, labels, pointings))
         save_png(compile_dossier(connection, candidate, listed, pointings), sheet.parent / targets[-1].plot)
     write_sheet(sheet, Target._fields, targets)
-    return len(targets)
 
 
 def _choose(

@@ -54,6 +54,7 @@ def draw_up(recovered: Recovered) -> Panels:
         return panels
     time, band = record["planes"].astype(np.float64) - IMAGE_ZERO
     centre_mhz, half_mhz = float(record["centre_mhz"]), float(record["bandwidth_mhz"]) / 2
+    band_mhz = centre_mhz - half_mhz, centre_mhz + half_mhz
     snr, period_s = max(float(record["snr"]), 0), float(record["period_s"])
 
     turns = min(max(6 * float(record["duty_cycle"]), 0.25), 1.5)  # The drift at the edge of the search.
@@ -62,9 +63,7 @@ def draw_up(recovered: Recovered) -> Panels:
     period_ms, derivative = 1e3 * turns * period_s**2 / duration_s, 8 * turns * (period_s / duration_s) ** 2
     return panels._replace(
         time_phase=Image(_shade(np.tile(time, 2)), (0, 2), (0, duration_s)),
-        freq_phase=Image(_shade(np.tile(band, 2)), (0, 2), (centre_mhz - half_mhz, centre_mhz + half_mhz))
-        if has_band
-        else None,
+        freq_phase=Image(_shade(np.tile(band, 2)), (0, 2), band_mhz) if has_band else None,
         growth=Curve(0, duration_s, snr * _growth(time)),
         period_curve=Curve(-period_ms, period_ms, search[_TRIALS // 2]),
         derivative_curve=Curve(-derivative, derivative, search[:, _TRIALS // 2]),

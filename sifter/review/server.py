@@ -31,11 +31,11 @@ _MOST_AUDITED = 5000
 _PORTS_TRIED = 20
 
 
-class _Undo(BaseModel):
+class _Reviewer(BaseModel):
     reviewer: str
 
 
-class _NewLabel(_Undo):
+class _NewLabel(_Reviewer):
     candidate: str
     label: str
     best: str | None = None  # The best member of its source, as the reviewer saw it.
@@ -110,7 +110,7 @@ def create_app(folder: Path, reviewer: str, access: Access) -> FastAPI:
         return JSONResponse({"candidate": found.id})
 
     @app.post("/api/undo")
-    def undo(request: _Undo) -> Response:
+    def undo(request: _Reviewer) -> Response:
         return JSONResponse({"candidate": labels.undo_label(folder, request.reviewer), "labels": all_labels()})
 
     return app

@@ -15,23 +15,9 @@ _USUAL_DURATION_S = 60.0  # Where a header gives none.
 _BEAM_DEG_MHZ = 336.0  # A 64 m dish. Headers do not give the beam's size, so this only sets a scale.
 _USUAL_MHZ = 1400.0
 
-MEASURED = (
-    "number",
-    "score",
-    "period_s",
-    "period_topo_s",
-    "period_bary_s",
-    "period_derivative",
-    "dm",
-    "mjd",
-    "duration_s",
-    "ra_deg",
-    "dec_deg",
-    "centre_mhz",
-    "bandwidth_mhz",
-    "snr",
-    "duty_cycle",
-)
+_PERIODS = ("period_s", "period_topo_s", "period_bary_s", "period_derivative")
+_OBSERVATION = ("mjd", "duration_s", "ra_deg", "dec_deg", "centre_mhz", "bandwidth_mhz")
+MEASURED = ("number", "score", *_PERIODS, "dm", *_OBSERVATION, "snr", "duty_cycle")
 DETECTION = np.dtype(
     [
         ("number", "i8"),  # The store's.

@@ -12,7 +12,7 @@ from sifter.sources.coincidence import EARTH_DOPPLER
 
 # What is kept of every source and every other candidate while a night is read: 19 bytes.
 SIGHTING = np.dtype(
-    [("topo_hz", "f8"), ("log_half_hz", "f2"), ("dm", "f2"), ("dm_error", "f2"), ("passed", "?"), ("place", "i4")],
+    [("topo_hz", "f8"), ("log_half_hz", "f2"), ("dm", "f2"), ("dm_error", "f2"), ("passed", "?"), ("place", "i4")]
 )
 _WINDOW_BINS = 0.25  # Half the width of a birdie, in Fourier bins,
 _WINDOW_SHARE = 3e-6  # and what its own wandering adds, as a share of its frequency.

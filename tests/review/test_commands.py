@@ -89,11 +89,8 @@ def test_export_writes_every_format(folder):
     targets = read_csv(out / "followup.csv")
     assert [Path(row["path"]).stem for row in targets] == ["noise1", "third", "second"]
     third = targets[1]
-    assert (third["position"], third["period_s"], third["period_frame"]) == (
-        "04:40:00.0 -20:00:00",
-        "0.91",
-        "barycentric",
-    )
+    assert third["position"] == "04:40:00.0 -20:00:00"
+    assert (third["period_s"], third["period_frame"]) == ("0.91", "barycentric")
     assert third["prepfold"] == f"prepfold -p 0.91 -dm 150 -o {third['source_id']} beam.fits"
     assert all(imread(out / row["plot"]).std() > 0.05 for row in targets)
 

@@ -29,13 +29,8 @@ def test_random_periods_teach_nothing(background):
 
 @pytest.mark.parametrize("setting", [{}, {"dm": 0.2}, {"ra_deg": 188.736621, "dec_deg": -12.582441}])
 def test_a_period_all_over_the_sky_is_learnt_and_ranked_down_with_the_reason(background, setting):
-    rows = [
-        seen(0.02, duration_s=25, score=0.99),
-        seen(0.0333, score=0.6),
-        *scattered(40, 0.02, **setting),
-        *background,
-    ]
-    (first, last), (learnt,) = queue(rows)
+    passed = [seen(0.02, duration_s=25, score=0.99), seen(0.0333, score=0.6)]
+    (first, last), (learnt,) = queue([*passed, *scattered(40, 0.02, **setting), *background])
     assert abs(learnt.frequency_hz - 50) < learnt.width_hz / 2 < 0.05
     assert (first.status, last.status, last.members[0].number) == ("new", "interference", 0)
     assert "places on the sky" in last.reason

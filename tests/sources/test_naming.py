@@ -15,12 +15,8 @@ def status(row, *pulsars):
 
 def crowd(count, spread_deg, seed=0):
     rng = np.random.default_rng(seed)
-    values = zip(
-        rng.lognormal(-0.6, 1, count),
-        rng.lognormal(4.6, 0.8, count),
-        *rng.uniform(-spread_deg, spread_deg, (2, count)),
-        strict=True,
-    )
+    periods_s, dms = rng.lognormal(-0.6, 1, count), rng.lognormal(4.6, 0.8, count)
+    values = zip(periods_s, dms, *rng.uniform(-spread_deg, spread_deg, (2, count)), strict=True)
     return [
         pulsar(f"P{n}", period_s, dm, 100 + 2 * east, north) for n, (period_s, dm, east, north) in enumerate(values)
     ]
