@@ -19,12 +19,12 @@ from sifter import stages
 from sifter.bundle import load_bundle
 from sifter.models import summaries
 from sifter.models.datasets import Injections, load_dataset
-from sifter.models.evaluation import draw_test_snr, evaluate
+from sifter.models.evaluation import BRANCHES, draw_test_snr, evaluate
 from sifter.models.examples import simulate_examples
 from sifter.models.presets import PRESETS
 from sifter.models.summaries import TextTable
+from sifter.producers.simulator.folds import draw_fold
 from sifter.producers.simulator.night import plan_night
-from sifter.producers.simulator.render import to_fold
 from sifter.reduction.record import RECORD, reduce
 from sifter.verdicts import VERDICTS
 from sifter.workers import Workers
@@ -45,25 +45,29 @@ def load_sets(data, injections):
 
     pfd = listed("pfd")
     has_band = pfd.records["dm_curve"].any(axis=1)
-    return {
+    sets = {
         ".pfd with sub-bands": pfd.take(has_band),
         ".pfd with one sub-band": pfd.take(~has_band),
         ".phcx": listed("phcx"),
         "gmrt-planes": load_dataset([data / "gmrt-planes"], injections=injections),
     }
+    assert not (faults := [fault for dataset in sets.values() for fault in dataset.faults]), faults
+    return sets
+
+
+def average_precision(is_pulsar, scores):
+    assert ((scores >= 0) & (scores <= 1)).all(), "a score is missing or out of range"
+    return "-" if is_pulsar.all() else f"{average_precision_score(is_pulsar, scores):.4f}"
 
 
 def describe(name, is_pulsar, outcomes):
     counts = [Counter(outcomes["verdict"][rows]) for rows in (is_pulsar, ~is_pulsar)]
-    precisions = [
-        f"{average_precision_score(is_pulsar, outcomes[field]):.4f}" if not is_pulsar.all() else "-"
-        for field in ("score", "cnn_score", "cluster_score")
-    ]
+    precisions = [average_precision(is_pulsar, outcomes[field]) for field in BRANCHES.values()]
     return [name, *(" / ".join(f"{count[verdict]:,}" for verdict in VERDICTS) for count in counts), *precisions]
 
 
 def simulate_block(night, indices):
-    return np.concatenate([reduce(to_fold(night.draw(night.generator(index), index).scene)) for index in indices])
+    return np.concatenate([reduce(draw_fold(night, index)[0]) for index in indices])
 
 
 def simulate_night(count):
@@ -95,31 +99,39 @@ def ablate(sets):
     def bundle(network=whole, **change):
         return assemble(network, encoder, fitting, held_out, replace(full, **change), 2)
 
+    def fused(**change):
+        return bundle(fusion=replace(full.fusion, **change))
+
+    complete = bundle()
     variants = {
-        "merged": (bundle(), "score"),
-        "CNN": (bundle(), "cnn_score"),
+        "merged": (complete, "score"),
+        "CNN": (complete, "cnn_score"),
         "CNN without the evidence branch": (bundle(cnn(with_evidence=False)), "cnn_score"),
         "CNN without mixed pulsars": (bundle(cnn(mixed_pulsars=0)), "cnn_score"),
-        "clustering": (bundle(), "cluster_score"),
+        "clustering": (complete, "cluster_score"),
         "clustering, clusters given no weight": (bundle(voting=replace(full.voting, mate_weight=1)), "cluster_score"),
-        "clustering without the evidence": (
-            bundle(fusion=replace(full.fusion, statistics="compressed")),
-            "cluster_score",
-        ),
-        "clustering with two-class DCA": (
-            bundle(fusion=replace(full.fusion, subclasses=(1, 1), dimensions=None)),
-            "cluster_score",
-        ),
+        "clustering without the evidence": (fused(statistics="compressed"), "cluster_score"),
+        "clustering with two-class DCA": (fused(subclasses=(1, 1), dimensions=None), "cluster_score"),
     }
     real = {name: s.take(~s.is_injected).examples for name, s in sets.items() if not s.about["is_pulsar"].all()}
     lines = [
-        [
-            name,
-            *(f"{average_precision_score(s.is_pulsar, stages.judge(b, s.records)[field]):.4f}" for s in real.values()),
-        ]
+        [name, *(average_precision(s.is_pulsar, stages.judge(b, s.records)[field]) for s in real.values())]
         for name, (b, field) in variants.items()
     ]
     print(TextTable([f"Trained on {ABLATION_EXAMPLES:,} simulated folds", *real], lines))
+
+
+def judge(bundle, sets, night_count):
+    results = {name: evaluate(bundle, dataset) for name, dataset in sets.items()}
+    rows = [describe(name, result.dataset.about["is_pulsar"], result.outcomes) for name, result in results.items()]
+    if night_count:
+        records, is_pulsar = simulate_night(night_count)
+        rows.append(describe("a simulated night", is_pulsar, stages.judge(bundle, records)))
+    heading = [f"Model {bundle.identity}", "pulsars: accept / review / reject", "others", "AP", "CNN", "clustering"]
+    print(TextTable(heading, rows))
+    for name, result in results.items():
+        if result.sensitivity:
+            print(f"\nInjected into the non-pulsars of {name}\n{summaries.tables(result)[-1]}")
 
 
 def main():
@@ -131,20 +143,9 @@ def main():
     options = parser.parse_args()
     sets = load_sets(options.data.resolve(), Injections(0 if options.ablation else 2, NIGHT_SEED, draw_test_snr))
     if options.ablation:
-        return ablate(sets)
-
-    bundle = load_bundle(options.model)
-    results = {name: evaluate(bundle, dataset) for name, dataset in sets.items()}
-    rows = [describe(name, result.dataset.about["is_pulsar"], result.outcomes) for name, result in results.items()]
-    if options.night:
-        records, is_pulsar = simulate_night(options.night)
-        rows.append(describe("a simulated night", is_pulsar, stages.judge(bundle, records)))
-    heading = [f"Model {bundle.identity}", "pulsars: accept / review / reject", "others", "AP", "CNN", "clustering"]
-    print(TextTable(heading, rows))
-    for name, result in results.items():
-        if result.sensitivity:
-            print(f"\nInjected into the non-pulsars of {name}\n{summaries.tables(result)[-1]}")
-    return None
+        ablate(sets)
+    else:
+        judge(load_bundle(options.model), sets, options.night)
 
 
 if __name__ == "__main__":

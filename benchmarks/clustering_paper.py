@@ -30,6 +30,7 @@ from sifter.models.training import Recipe, fit
 
 SEED = 1
 ROUNDS = 10
+HTRU2_COUNTS = 17_898, 1639  # Candidates and pulsars.
 DCA_PULSARS, DCA_NONPULSARS, REFERENCES = 800, 4259, 1600
 
 
@@ -69,9 +70,8 @@ def ours(preset):
 
 def baseline(classifier):
     def predict(training, test):
-        model = make_pipeline(StandardScaler(), classifier).fit(
-            training.records["features"], training.about["is_pulsar"]
-        )
+        model = make_pipeline(StandardScaler(), classifier)
+        model.fit(training.records["features"], training.about["is_pulsar"])
         features = test.records["features"]
         has_margin = hasattr(model, "decision_function")
         scores = model.decision_function(features) if has_margin else model.predict_proba(features)[:, 1]
@@ -83,9 +83,8 @@ def baseline(classifier):
 def k_means(training, test):
     model = make_pipeline(StandardScaler(), KMeans(35, random_state=SEED))
     labels = model.fit_predict(training.records["features"])
-    scores = (np.bincount(labels, training.about["is_pulsar"]) / np.bincount(labels))[
-        model.predict(test.records["features"])
-    ]
+    shares = np.bincount(labels, training.about["is_pulsar"]) / np.bincount(labels)
+    scores = shares[model.predict(test.records["features"])]
     return scores, scores >= 0.5
 
 
@@ -95,6 +94,7 @@ def main():
     dataset = load_dataset([Path(sys.argv[1])])
     dataset = dataset.take(np.random.default_rng(SEED).permutation(len(dataset.records)))
     is_pulsar = dataset.about["is_pulsar"]
+    assert (len(is_pulsar), is_pulsar.sum()) == HTRU2_COUNTS, "the paper's protocol is for HTRU2, and this is not it"
     rounds = np.mean([paper_round(dataset.records, is_pulsar, seed) for seed in range(ROUNDS)], axis=0)
     names = ("counting references, as the paper does", "unseen candidates only")
     rows = [[name, *(f"{value:.3f}" for value in values)] for name, values in zip(names, rounds, strict=True)]
@@ -110,9 +110,10 @@ def main():
     }
     folds, rows = deal_folds(dataset, 5, SEED), []
     for name, predict in methods.items():
-        scores, passed = np.zeros(len(folds)), np.zeros(len(folds), bool)
+        scores, passed = np.full(len(folds), np.nan), np.zeros(len(folds), bool)
         for test in (folds == fold for fold in range(5)):
             scores[test], passed[test] = predict(dataset.take(~test), dataset.take(test))
+        assert np.isfinite(scores).all(), f"{name} left a candidate without a score"
         found = measure(is_pulsar, scores, passed, 1)
         rows.append([name, *map(spell, (found.precision, found.recall, found.f1, found.average_precision))])
     print(TextTable(["Five folds", "precision", "recall", "F1", "average precision"], rows))

@@ -24,6 +24,7 @@ IMBALANCE = 75
 def simulated_set(pulsars):
     examples = simulate_examples(round(1.05 * IMBALANCE * pulsars / (1 - PULSAR_SHARE)), seed=75)
     rows = np.flatnonzero(examples.is_pulsar)[:pulsars], np.flatnonzero(~examples.is_pulsar)[: IMBALANCE * pulsars]
+    assert tuple(map(len, rows)) == (pulsars, IMBALANCE * pulsars), "too few were simulated"
     return examples.take(np.concatenate(rows))
 
 
@@ -40,15 +41,15 @@ def main():
 
     preset, is_pulsar = replace(PRESETS["paper"].cnn, epochs=options.epochs), examples.is_pulsar
     figures = {"copied (DCNN-C)": [], "mixed (DCNN-S)": []}
+    everything = np.arange(len(is_pulsar))
     for seed in range(options.repeats):
-        training, rest = train_test_split(
-            np.arange(len(is_pulsar)), train_size=0.6, stratify=is_pulsar, random_state=seed
-        )
+        training, rest = train_test_split(everything, train_size=0.6, stratify=is_pulsar, random_state=seed)
         _, test = train_test_split(rest, test_size=0.5, stratify=is_pulsar[rest], random_state=seed)
         copies = np.repeat(training[is_pulsar[training]], round(preset.mixed_pulsars))
         ways = (np.append(training, copies), replace(preset, mixed_pulsars=0)), (training, preset)
         for results, (rows, settings) in zip(figures.values(), ways, strict=True):
             log_odds = fit_cnn(examples, rows, settings, seed)[0](examples.records[test])[:, 0]
+            assert np.isfinite(log_odds).all(), "the training diverged"
             found = measure(is_pulsar[test], log_odds, log_odds >= 0, 1)
             results.append([e.value for e in (found.recall, found.precision, found.f1, found.average_precision)])
     title = f"{'Real' if options.data else 'Simulated'}: {is_pulsar.sum():,} pulsars, {(~is_pulsar).sum():,} others"

@@ -14,6 +14,8 @@ from functools import partial
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
+from prometheus_client.utils import floatToGoString
+
 from sifter import embedded
 from sifter.bundle import Bundle, load_bundle
 from sifter.consumers import dispatcher, merger, scorer, sender
@@ -31,7 +33,7 @@ from sifter.producers.simulator.setups import Shape
 SCRAPE_EVERY_S, SCRAPES = 10.0, 50
 
 
-def measure(service: str, count: int, work: Callable[[Observe], object]) -> None:
+def measure(service: str, last_stage: str, count: int, work: Callable[[Observe], object]) -> None:
     spent_s = 0.0
 
     def timed(stage: str, done: Round) -> None:
@@ -49,8 +51,9 @@ def measure(service: str, count: int, work: Callable[[Observe], object]) -> None
             url, client = f"http://{announced(Path(folder))[service]}/metrics", build_opener(ProxyHandler({}))
             started = time.process_time() - time.thread_time()  # The server's threads alone.
             for _ in range(SCRAPES):
-                client.open(url).read()
+                text = client.open(url).read().decode()
             scrape_s = (time.process_time() - time.thread_time() - started) / SCRAPES
+    assert f'sifter_candidates_out_total{{stage="{last_stage}"}} {floatToGoString(count)}\n' in text, text
     print(
         f"{service:<10}{1e6 * total_s / count:>8.0f}{1e6 * spent_s / count:>12.2f}{1e3 * scrape_s:>12.2f}"
         f"{spent_s / total_s + scrape_s / SCRAPE_EVERY_S:>9.2%}"
@@ -74,7 +77,7 @@ def measure_services(servers: str, bundle: Bundle, source: Files, count: int, fo
         ("merger", MERGE, merger.rounds(kafka, bundle, folder / "merged", stop)),
     ):
         stop.clear()
-        measure(service, count, partial(drive, stage, rounds, count, stop))
+        measure(service, stage, count, partial(drive, stage, rounds, count, stop))
 
 
 def main() -> None:
@@ -85,12 +88,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder, count = Path(name), arguments.n
         # Small files are the quickest to read, which makes monitoring's share the largest.
-        write_night(plan_night(count, 1, None, Shape(16, 16, 64)), folder / "night", None, lambda _: None)
+        write_night(plan_night(count, 1, None, Shape(16, 16, 64)), folder / "night")
         source = Files((str(folder / "night"),))
         embedded.run_input(source, folder / "warm", bundle, 1)
         print("CPU time: us a candidate, of them monitoring; ms a scrape; monitoring's share")
         run = partial(embedded.run_input, source, folder / "out", bundle, 1)
-        measure("embedded", count, lambda observe: run(observe=observe))
+        measure("embedded", MERGE, count, lambda observe: run(observe=observe))
         if arguments.kafka:
             measure_services(arguments.kafka, bundle, source, count, folder)
 

@@ -1,7 +1,7 @@
-"""Measure grouping, naming and the review page. docs/sources.md and docs/review.md give the results.
+"""Measure grouping and naming. docs/sources.md gives the results.
 
 python benchmarks/sources.py night -n 50000       a simulated night, sifted from end to end
-python benchmarks/sources.py filled -n 1000000    a store filled from a night's plan, and the page on it
+python benchmarks/sources.py filled -n 1000000    a store filled from a night's plan
 python benchmarks/sources.py neighbours           new pulsars at the DM of a bright known one in the same beam
 python benchmarks/sources.py real FOLDER          the real candidates, as they are and with positions shuffled
 """
@@ -9,9 +9,6 @@ python benchmarks/sources.py real FOLDER          the real candidates, as they a
 import argparse
 import csv
 import math
-import shutil
-import subprocess
-import sys
 import time
 import tracemalloc
 from collections import Counter, defaultdict
@@ -26,6 +23,7 @@ import sifter
 from sifter import embedded, stages
 from sifter.bundle import load_bundle
 from sifter.producers.simulator import night as nights
+from sifter.producers.simulator.folds import draw_fold
 from sifter.producers.simulator.population import draw_trial
 from sifter.producers.simulator.pulsars import draw_pulsar
 from sifter.producers.simulator.render import Pointing, to_fold
@@ -49,8 +47,8 @@ def entry(index):
 
 
 def render(night, indices):
-    drawn = [night.draw(night.generator(index), index) for index in indices]
-    return np.concatenate([reduce(to_fold(one.scene, one.pointing)) for one in drawn]), [one.truth for one in drawn]
+    folds, truths = zip(*(draw_fold(night, index) for index in indices), strict=True)
+    return np.concatenate([reduce(fold) for fold in folds]), truths
 
 
 def regroup(folder):
@@ -60,11 +58,16 @@ def regroup(folder):
         started = time.process_time()
         grouping = current_grouping(connection, folder)
         seconds = time.process_time() - started
+        passed = {number for (number,) in connection.execute("SELECT number FROM candidates WHERE verdict != 'reject'")}
+        members = [member.number for listed in grouping.sources for member in listed.source.members]
+        assert len(members) == len(set(members)), "a candidate is in two sources"
+        assert passed <= set(members), "a passed candidate is in no source"
         return grouping, seconds, dict(connection.execute("SELECT number, path FROM candidates"))
 
 
 def report_night(folder, night):
     grouping, seconds, paths = regroup(folder)
+    assert len(paths) == len(night.slots), f"the store holds {len(paths):,} candidates, so it is another night's"
     truth = {number: night.detections.get(int(path[-11:-4])) for number, path in paths.items()}
     homes, leads, strangers, right = defaultdict(set), {}, 0, 0
     for listed in grouping.sources:
@@ -103,8 +106,7 @@ def whole_night(options, folder):
         nonlocal rendering_s
         for start in range(0, options.n, 64):
             indices, started = range(start, min(start + 64, options.n)), time.process_time()
-            drawn = [night.draw(night.generator(index), index) for index in indices]
-            folds = [to_fold(one.scene, one.pointing) for one in drawn]
+            folds = [draw_fold(night, index)[0] for index in indices]
             rendering_s += time.process_time() - started
             yield Batch([entry(index) for index in indices], (np.concatenate([reduce(fold) for fold in folds]),))
 
@@ -119,7 +121,9 @@ def fill(folder, night):
     """Pulsars are rendered and judged. Every other candidate has its own header, and passes at the stated rates."""
     bundle, rng, count = load_bundle(), np.random.default_rng(night.seed), len(night.slots)
     pulsars = sorted(night.detections)
-    others = [index for index in rng.choice(count, POOL, replace=False).tolist() if index not in night.detections]
+    others = [
+        index for index in rng.choice(count, min(POOL, count), replace=False).tolist() if index not in night.detections
+    ]
     records, truths = render(night, pulsars + others)
     points, outcomes = stages.fuse(bundle, records), stages.judge(bundle, records)
     borrowed = rng.integers(len(pulsars), len(records), count)
@@ -167,42 +171,6 @@ def filled_night(options, folder):
         with connect(folder) as connection:
             current_grouping(connection, folder)
         print(f"peak memory of grouping: {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB")
-    if options.page:
-        time_page(folder)
-
-
-def time_page(folder):
-    """By the page's own clock, to the frame after the one in which the plot is drawn."""
-    from playwright.sync_api import sync_playwright
-
-    watch = """window.times = []; let since = 0;
-        addEventListener("keydown", (event) => { since = event.timeStamp; }, true);
-        new MutationObserver(() => { const from = since; since = null; if (from !== null)
-            requestAnimationFrame(() => setTimeout(() => times.push(performance.now() - from)));
-        }).observe(document, { subtree: true, attributeFilter: ["data-shown"] });"""
-    command = [sys.executable, "-m", "sifter", "review", folder, "--port", "0", "--no-browser"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server, sync_playwright() as playwright:
-        try:
-            url = server.stdout.readline().split()[-1]
-            quiet = ["--disable-background-networking", "--disable-component-update"]
-            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
-            openings = []
-            for _ in range(5):
-                for context in browser.contexts:
-                    context.close()
-                page = browser.new_page(viewport={"width": 1500, "height": 880}, bypass_csp=True)
-                page.add_init_script(watch)
-                page.goto(url)
-                openings.append(page.wait_for_function("times[0]").json_value())
-            for count, key in enumerate("d" * 50 + "u" * 50 + "z", 1):
-                page.wait_for_function(f"times.length >= {count}")
-                page.wait_for_timeout(100)
-                page.keyboard.press(key)
-            _, *steps = page.evaluate("times")
-        finally:
-            server.terminate()
-    for name, part in (("opening", openings), ("next", steps[:50]), ("label and next", steps[50:100])):
-        print(f"{name}: median {np.median(part):.0f} ms, slowest of {len(part)} {max(part):.0f} ms")
 
 
 def neighbours(options, folder):
@@ -234,6 +202,7 @@ def real(options, folder):
         labels = {row["path"].encode(): row for row in csv.DictReader(file)}
     knowledge.remember(folder, [options.data / "catalogue/psrcat.db"])
     sifter.sift([options.data / "pfd", options.data / "phcx"], folder)
+    assert len(regroup(folder)[2]) == len(labels), "a labelled file has no verdict"
 
     def names():
         grouping, _, paths = regroup(folder)
@@ -254,11 +223,9 @@ def real(options, folder):
             connection.executemany("UPDATE candidates SET ra_deg = ?, dec_deg = ? WHERE number = ?", rows)
         is_named = np.array([bool(name) for _, name in names()])
         has_moved = np.array([math.dist(*pair) > 1 for pair in zip(positions, shuffled, strict=True)])
-        named, moved, moved_named = (
-            named + is_named.sum(),
-            moved + has_moved.sum(),
-            moved_named + is_named[has_moved].sum(),
-        )
+        named += is_named.sum()
+        moved += has_moved.sum()
+        moved_named += is_named[has_moved].sum()
     print(f"shuffled {options.shuffles} times: {named / options.shuffles / len(positions):.2%} firmly named")
     print(f"  of those that landed over a degree from their own position: {moved_named / moved:.2%}")
 
@@ -273,10 +240,11 @@ def main():
     parser.add_argument("--pulsars", type=int)
     parser.add_argument("--shuffles", type=int, default=100)
     parser.add_argument("--catalog", type=Path)
-    parser.add_argument("--page", action="store_true", help="time the page too; needs Chromium and Playwright")
     parser.add_argument("--memory", action="store_true")
     parser.add_argument("--keep", type=Path, help="the result folder; a filled store that is there is used again")
     options = parser.parse_args()
+    if (options.job == "real") != bool(options.data):
+        parser.error("`real`, and no other job, takes a folder")
     with TemporaryDirectory() as scratch:
         (folder := options.keep or Path(scratch)).mkdir(exist_ok=True)
         jobs[options.job](options, folder)
