@@ -34,7 +34,7 @@ def time_all(night: Path, count: int, fresh) -> dict[str, float]:
     out, recorded, archive, replayed, birdies = (fresh() for _ in range(5))
     birdies.write_text("50.0 0.01\n")
     times = {"run": measure("run", night, "--out", out).wall_s}
-    print(f"{count:,}: {check_verdicts(night, out)}")
+    print(f"{count:,}: {check_verdicts(night, out, least_recall=0.8)}")  # Such coarse folds lose some S/N.
     source = (out / "sources.csv").read_text().splitlines()[1].partition(",")[0]
     commands = {
         "run again, nothing new": ("run", night, "--out", out),

@@ -16,6 +16,7 @@ from typing import NamedTuple
 ROOT = Path(__file__).parent.parent
 SIFTER = [sys.executable, "-m", "sifter"]
 BROKER = "127.0.0.1:19392"
+FILES = 15_000  # Of 1.17 MB, which 24 GB of memory can hold.
 REPEATS = 3
 SEED = 2027
 
@@ -52,6 +53,16 @@ def measure(*words: object, program: list[str] = SIFTER) -> Cost:
 
 def median(costs: Iterable[Cost]) -> Cost:
     return Cost(*map(statistics.median, zip(*costs, strict=True)))
+
+
+def wait_for(condition: Callable[[], object], every_s: float = 0.05) -> float:
+    """Returns how long it took."""
+    started = time.monotonic()
+    while not condition():
+        if time.monotonic() - started > 300:
+            raise TimeoutError
+        time.sleep(every_s)
+    return time.monotonic() - started
 
 
 def night_of_files(folder: Path, count: int, parts: int = 64, bands: int = 32, bins: int = 64) -> Path:

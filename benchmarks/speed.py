@@ -8,9 +8,7 @@ The files must fit in memory. A folder under /dev/shm makes sure of that.
 import os
 import statistics
 
-from harness import REPEATS, arguments, check_verdicts, measure, median, night_of_files, read_plainly, workspace
-
-FILES = 15_000
+from harness import FILES, REPEATS, arguments, check_verdicts, measure, median, night_of_files, read_plainly, workspace
 
 
 def main() -> None:

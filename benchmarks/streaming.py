@@ -1,12 +1,12 @@
 """Throughput, latency and idle cost of the services with a real broker, on simulated 1.17 MB files. Linux only.
 
-    python benchmarks/streaming.py [--night DIR] [--ranks N] [throughput] [lone] [latency] [crowd]
+    python benchmarks/streaming.py [--files 15000] [--folder DIR] [--ranks 3] [throughput] [stages] [lone] [latency]
 
-The night takes 10 GB, and is read from the page cache if it stays there. `--night` keeps it for the next time; a folder
-under /dev/shm takes the disk out of the figures.
+`stages` runs each service alone on a backlog, and projects from that what SKA's rate would take. The files must fit in
+memory. A folder under /dev/shm makes sure of that.
 """
 
-import argparse
+import math
 import os
 import sqlite3
 import subprocess
@@ -16,30 +16,55 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import numpy as np
+from harness import (
+    BROKER,
+    FILES,
+    REPEATS,
+    SIFTER,
+    arguments,
+    broker,
+    check_verdicts,
+    measure,
+    night_of_files,
+    read_plainly,
+    tree_cpu_s,
+    wait_for,
+    workspace,
+)
+from kafka import KafkaConsumer, TopicPartition
 
+from sifter.bundle import load_bundle
 from sifter.consumers.launch import find_mpiexec
 
-KAFKA_SH = Path(__file__).parent.parent / "deploy/kafka/kafka.sh"
-SIFTER = [sys.executable, "-m", "sifter"]
-PORT = 19392
-FILES = 8192
 SILENCE_S = 15  # Longer than the scorers' session time-out.
 PACES = {35: 120, 350: 20}  # Files a second, and for how many seconds.
-CROWD = 1_000_000
+SKA_RATE = 8300
+
+
+class Rig(NamedTuple):
+    files: list[Path]
+    ranks: int
+    broker_pid: int
+    fresh: Callable[[], Path]
 
 
 class Services:
-    def __init__(self, work: Path, name: str, stack: ExitStack) -> None:
-        self.folder, self._stack = work / name, stack
-        self.options = ["--kafka", f"127.0.0.1:{PORT}", "--name", name]
-        self.pids = {"broker": int((work / "kafka/pid").read_text())}
+    def __init__(self, rig: Rig, stack: ExitStack) -> None:
+        self.folder, self._stack, self._ranks = rig.fresh(), stack, rig.ranks
+        self.options = ["--kafka", BROKER, "--name", self.folder.name]
+        self.pids = {"broker": rig.broker_pid}
         (self.folder / "incoming").mkdir(parents=True)
 
-    def start(self, command: str, *arguments: object, launcher: tuple[str, ...] = ()) -> None:
+    def start(self, command: str, *arguments: object) -> None:
         """Returns when it has begun its work."""
+        launcher = (find_mpiexec(), "-n", str(self._ranks)) if command == "cluster" else ()
+        if command == "merge":
+            arguments += ("--out", self.folder / "out")
+        if command == "produce":
+            arguments += ("--journal", self.folder / "journal.sqlite")
         log = self.folder / f"{command}.log"
         with log.open("w") as file:
             process = subprocess.Popen([*launcher, *SIFTER, command, *self.options, *map(str, arguments)], stderr=file)
@@ -49,9 +74,6 @@ class Services:
         wait_for(lambda: " started" in log.read_text() or process.poll() is not None, 0.01)
         if process.returncode is not None:
             sys.exit(log.read_text())
-
-    def produce(self, *arguments: object) -> None:
-        self.start("produce", *arguments, "--journal", self.folder / "journal.sqlite")
 
     def query(self, sql: str, *values: object) -> list[tuple]:
         with closing(sqlite3.connect(self.folder / "out/store.sqlite")) as connection:
@@ -65,34 +87,12 @@ class Services:
 
 
 @contextmanager
-def consumers(work: Path, name: str, ranks: int) -> Iterator[Services]:
+def deployed(rig: Rig, consumers: tuple[str, ...] = ("score", "cluster", "merge")) -> Iterator[Services]:
     with ExitStack() as stack:
-        services = Services(work, name, stack)
-        services.start("score")
-        services.start("cluster", launcher=(find_mpiexec(), "-n", str(ranks)))
-        services.start("merge", "--out", services.folder / "out")
+        services = Services(rig, stack)
+        for command in consumers:
+            services.start(command)
         yield services
-
-
-def tree_cpu_s(pid: int) -> float:
-    """Of a process and its descendants. One that has ended keeps its figures until it is waited for."""
-    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]
-    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + sum(tree_cpu_s(int(child)) for child in children)
-
-
-def disk_read_gb() -> float:
-    return int(dict(map(str.split, Path("/proc/vmstat").read_text().splitlines()))["pgpgin"]) * 1024 / 1e9
-
-
-def wait_for(condition: Callable[[], object], every_s: float = 0.05) -> float:
-    """Returns how long it took."""
-    started = time.monotonic()
-    while not condition():
-        if time.monotonic() - started > 300:
-            raise TimeoutError
-        time.sleep(every_s)
-    return time.monotonic() - started
 
 
 def show_cpu(before: dict[str, float], after: dict[str, float], scale: float, unit: str) -> None:
@@ -107,30 +107,68 @@ def drop(file: Path, folder: Path) -> None:
     (folder / file.name).symlink_to(file.absolute())
 
 
-def throughput(work: Path, files: list[Path], ranks: int) -> None:
-    for readers in (1, 2):
-        print(f"--workers {readers}: ", end="")
-        carry(work, files, ranks, readers)
+def throughput(rig: Rig) -> None:
+    """The first time is on a broker that has just started."""
+    night, count = rig.files[0].parent, len(rig.files)
+    for _ in range(REPEATS):
+        read_plainly(rig.files)
+        with deployed(rig) as services:
+            services.start("produce", night)
+            before = services.cpu_s()
+            wait_for(lambda services=services: services.stored() == count, 0.1)
+            took_s = time.time() - services.query("SELECT min(seen_ns) FROM files")[0][0] / 1e9
+            print(f"{count / took_s:,.0f} candidates a second, from the first file read to the last verdict stored")
+            show_cpu(before, services.cpu_s(), 1e3 / count, "CPU ms a candidate")
+        print(f"  {check_verdicts(night, services.folder / 'out')}")
+    cost = measure("run", night, "--out", out := rig.fresh(), "--kafka", BROKER, "--ranks", rig.ranks)
+    print(f"{count / cost.wall_s:,.0f} a second by `sifter run --kafka`, from its start to its exit")
+    measure("diff", "--check", "--tolerance", 0, out, services.folder / "out")
 
 
-def carry(work: Path, files: list[Path], ranks: int, readers: int) -> None:
-    with consumers(work, f"throughput-{readers}", ranks) as services:
-        for file in files:
-            file.read_bytes()
-        services.produce(files[0].parent, "--workers", readers)
-        before, disk_gb = services.cpu_s(), disk_read_gb()
-        wait_for(lambda: services.stored() == len(files))
-        took_s = time.time() - services.query("SELECT min(seen_ns) FROM files")[0][0] / 1e9
-        print(f"{len(files) / took_s:,.0f} candidates a second, from the first file read to the last verdict stored")
-        show_cpu(before, services.cpu_s(), 1e3 / len(files), "CPU ms a candidate")
-        print(f"  {disk_read_gb() - disk_gb:.1f} GB came from the disk and not from memory")
+def stages(rig: Rig) -> None:
+    """Each service is timed from its first message out to its last, so that its start is left out."""
+    count, rates, cpu_ms = len(rig.files), {}, {"broker": 0.0}
+    units = math.ceil(count / load_bundle().unit_size)
+    with deployed(rig, ()) as services, closing(KafkaConsumer(bootstrap_servers=BROKER)) as consumer:
+
+        def messages(topic: str) -> int:
+            name = f"{services.folder.name}.{topic}"
+            partitions = [TopicPartition(name, number) for number in consumer.partitions_for_topic(name)]
+            return sum(consumer.end_offsets(partitions).values())
+
+        def time_alone(command: str, share_done: Callable[[], float], *arguments: object) -> None:
+            services.start(command, *arguments)
+            wait_for(share_done, 0.02)
+            left, before = count * (1 - share_done()), services.cpu_s()
+            rates[command] = left / wait_for(lambda: share_done() >= 1, 0.02)
+            used = {name: 1e3 * (now - before[name]) / left for name, now in services.cpu_s().items()}
+            cpu_ms[command], cpu_ms["broker"] = used[command], cpu_ms["broker"] + used["broker"]
+
+        def journalled() -> float:
+            with closing(sqlite3.connect(services.folder / "journal.sqlite")) as journal:
+                return journal.execute("SELECT coalesce(max(unit), 0) FROM streams").fetchone()[0] / (units + 1)
+
+        time_alone("produce", journalled, rig.files[0].parent, "--workers", 1)
+        time.sleep(1)
+        pieces = messages("candidates")
+        time_alone("score", lambda: messages("scores") / pieces)
+        time_alone("cluster", lambda: messages("votes") / (units + 1))
+        time_alone("merge", lambda: services.stored() / count)
+    print(check_verdicts(rig.files[0].parent, services.folder / "out"))
+    for name, ms in cpu_ms.items():
+        alone = (
+            f"{rates[name]:,.0f} a second alone, so {math.ceil(SKA_RATE / rates[name])} of them; "
+            if name in rates
+            else ""
+        )
+        print(f"{name}: {alone}{ms:.3f} ms of CPU a candidate, so {SKA_RATE * ms / 1e3:.1f} cores at {SKA_RATE:,}")
 
 
-def lone(work: Path, files: list[Path], ranks: int) -> None:
-    with consumers(work, "lone", ranks) as services:
+def lone(rig: Rig) -> None:
+    with deployed(rig) as services:
         incoming = services.folder / "incoming"
-        services.produce(incoming, "--watch")
-        for number, file in enumerate(files[:2]):
+        services.start("produce", incoming, "--watch")
+        for number, file in enumerate(rig.files[:2]):
             time.sleep(2)
             before = services.cpu_s()
             time.sleep(SILENCE_S)
@@ -141,12 +179,12 @@ def lone(work: Path, files: list[Path], ranks: int) -> None:
             print(f"lone file {number + 1}: provisional score in {score_s:.1f} s, verdict in {verdict_s:.1f} s")
 
 
-def latency(work: Path, files: list[Path], ranks: int) -> None:
+def latency(rig: Rig) -> None:
     for rate, seconds in PACES.items():
-        with consumers(work, f"latency-{rate}", ranks) as services:
-            services.produce(services.folder / "incoming", "--watch")
+        with deployed(rig) as services:
+            services.start("produce", services.folder / "incoming", "--watch")
             print(f"{rate} files a second for {seconds} s; seconds at the 50th, 90th and 99th percentile and at most")
-            for name, waits_s in follow(services, files[: rate * seconds], rate).items():
+            for name, waits_s in follow(services, rig.files[: rate * seconds], rate).items():
                 print(f"  {name}:", *(f"{value:.1f}" for value in np.percentile(waits_s, [50, 90, 99, 100])))
 
 
@@ -174,52 +212,19 @@ def follow(services: Services, files: list[Path], rate: int) -> dict[str, list[f
     return {"provisional score": list(scored.values()), "verdict": list(judged.values())}
 
 
-def crowd(work: Path, *_: object) -> None:
-    """The watcher alone, on empty files that count as known, in folders of 1,000 and then all in one."""
-    from sifter.producers.watch import Watcher
-
-    for folders in (CROWD // 1000, 1):
-        with TemporaryDirectory(dir=work) as top:
-            for number in range(CROWD):
-                if number < folders:
-                    os.mkdir(f"{top}/{number}")
-                os.mknod(f"{top}/{number % folders}/old{number}.pfd")
-            looks = Watcher([top], 60, lambda file: "/new" not in file.path).batches(threading.Event())
-            first_s = wait_for(lambda looks=looks: next(looks) is None)
-            shares = []
-            for seconds in (15, 10):  # The first lets the fresh folders settle.
-                cpu_s, started = time.process_time(), time.monotonic()
-                while time.monotonic() - started < seconds:
-                    next(looks)
-                shares.append((time.process_time() - cpu_s) / (time.monotonic() - started))
-            os.mknod(f"{top}/0/new.pfd")
-            found_s = wait_for(lambda looks=looks: next(looks), 0)
-            print(
-                f"{CROWD:,} files in {folders:,} folders: first look {first_s:.1f} s, idle {shares[-1]:.1%} of a core, "
-                f"a new file found in {found_s:.1f} s"
-            )
-
-
 def main() -> None:
-    parts = {part.__name__: part for part in (throughput, lone, latency, crowd)}
-    parser = argparse.ArgumentParser(description=__doc__)
+    parts = {part.__name__: part for part in (throughput, stages, lone, latency)}
+    parser = arguments(__doc__)
     parser.add_argument("parts", nargs="*", choices=[[], *parts])
-    parser.add_argument("--night", type=Path)
+    parser.add_argument("--files", type=int, default=FILES)
     parser.add_argument("--ranks", type=int, default=3)
-    arguments = parser.parse_args()
-    with TemporaryDirectory() as folder:
-        work, chosen = Path(folder), arguments.parts or list(parts)
-        night = arguments.night or work / "night"
-        if not night.exists() and chosen != ["crowd"]:
-            subprocess.run([*SIFTER, "simulate", "--out", night, "-n", str(FILES), "--parts", "64"], check=True)
-        environment = os.environ | {"KAFKA_PORT": str(PORT), "KAFKA_DATA": str(work / "kafka")}
-        subprocess.run([KAFKA_SH, "start"], env=environment, check=True)
-        try:
-            print(f"{len(os.sched_getaffinity(0))} cores, load {os.getloadavg()[0]:.1f}, {arguments.ranks} ranks")
-            for name in chosen:
-                parts[name](work, sorted(night.glob("*.pfd")), arguments.ranks)
-        finally:
-            subprocess.run([KAFKA_SH, "stop"], env=environment, check=True)
+    options = parser.parse_args()
+    with workspace(options.folder) as (folder, fresh):
+        files = sorted(night_of_files(folder, options.files).glob("*.pfd"))
+        with broker(fresh()) as pid:
+            print(f"{len(os.sched_getaffinity(0))} cores, load {os.getloadavg()[0]:.1f}, {options.ranks} ranks")
+            for name in options.parts or parts:
+                parts[name](Rig(files, options.ranks, pid, fresh))
 
 
 if __name__ == "__main__":

@@ -14,6 +14,8 @@ from sifter.producers.rows import decode_piece, encode_piece
 from sifter.store.journal import Journal
 from sifter.stream import Cutter, Piece, Position
 
+_PIECES_A_COMMIT = 4  # Unless a lull comes first. Each commit waits for the disk.
+
 
 class IdleClock:
     """Says when a watched folder's chain must end, so that no candidate waits long for its verdict."""
@@ -49,6 +51,7 @@ def feed(
     """
     watch = source.watch if isinstance(source, Files) else None
     clock = IdleClock(watch or Watch())
+    recorded: deque[tuple[Piece, bytes]] = deque()  # And not yet committed.
 
     def stream_of(name: str) -> str:
         return f"{journal.token}{REPLAY_MARK}{xxhash.xxh32_hexdigest(name.encode())}" if name else journal.token
@@ -56,16 +59,21 @@ def feed(
     def start(stream: str, position: Position) -> Cutter:
         return Cutter(stream, unit_size, position, partial(journal.is_new, stream))
 
-    def record(cutter: Cutter, pieces: list[Piece], cursor: str) -> list[tuple[Piece, bytes]]:
+    def record(cutter: Cutter, pieces: list[Piece], cursor: str) -> None:
         encoded = [(piece, encode_piece(piece)) for piece in pieces]
         journal.add(cutter.stream, cutter.position, cursor, encoded)
         for piece in pieces:
             clock.note(piece)
-        return encoded
+        recorded.extend(encoded)
 
-    def end_chains(cutters: list[Cutter]) -> Iterator[tuple[Piece, bytes]]:
+    def end_chains(cutters: list[Cutter]) -> None:
         for cutter in cutters:
-            yield from record(cutter, cutter.end_chain(), journal.cursor(cutter.stream))
+            record(cutter, cutter.end_chain(), journal.cursor(cutter.stream))
+
+    def release() -> Iterator[tuple[Piece, bytes]]:
+        journal.commit()
+        while recorded:
+            yield recorded.popleft()
 
     journal.start()
     yield from ((decode_piece(message), message) for message in journal.unacknowledged())
@@ -73,15 +81,19 @@ def feed(
     for batch in take_in(source, load, journal.has_file, lambda name: journal.cursor(stream_of(name)), tally, stop):
         if batch is None:
             if watch and clock.is_due():
-                yield from end_chains([cutter for cutter in cutters.values() if cutter.position.is_open])
-            journal.commit()
+                end_chains([cutter for cutter in cutters.values() if cutter.position.is_open])
+            yield from release()
             yield None
         elif batch.entries or batch.cursor:
             stream = stream_of(batch.source)
             cutter = cutters.setdefault(stream, start(stream, Position()))
-            yield from record(cutter, cutter.add(batch), batch.cursor)
-    if watch or not stop.is_set():
+            record(cutter, cutter.add(batch), batch.cursor)
+            if len(recorded) >= _PIECES_A_COMMIT:
+                yield from release()
+    if has_ended := watch or not stop.is_set():
         # Closed streams too: if their last units have expired from Kafka, this is what shows the gap.
-        yield from end_chains(list(cutters.values()))
+        end_chains(list(cutters.values()))
+    yield from release()
+    if has_ended:
         journal.finish()
     journal.commit()

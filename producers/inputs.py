@@ -48,6 +48,11 @@ def is_watched(source: Input) -> bool:
     return isinstance(source, Files) and source.watch is not None
 
 
+def is_paced(source: Input) -> bool:
+    """Whether candidates may wait long for the rest of their window."""
+    return is_watched(source) or (isinstance(source, Replay) and source.speed > 0)
+
+
 def archives_of(source: Input, written: Path | None) -> list[Path]:
     """Those that will hold a run's records."""
     return [*([written] if written else []), *([source.archive] if isinstance(source, Replay) else [])]

@@ -22,7 +22,7 @@ from sifter.formats.files import Reader
 from sifter.formats.names import BEAM_PATTERN
 from sifter.monitoring.rounds import CLUSTER, MERGE, READ, SCORE, Observe, Round, reading, unobserved
 from sifter.producers.folder import load
-from sifter.producers.inputs import REPLAY_MARK, Files, Input, Tally, archives_of, is_watched
+from sifter.producers.inputs import REPLAY_MARK, Files, Input, Tally, archives_of, is_paced, is_watched
 from sifter.producers.intake import beams_of, check_input, counted, take_in
 from sifter.producers.table import names_tables, read_tables
 from sifter.store import provisional
@@ -273,7 +273,7 @@ def _sift_with_journal(
             if item and (piece := item[0]).unit > ledger.last_unit(piece.stream):
                 if len(piece.columns) == 1:  # From the journal, which keeps only the records.
                     piece = piece._replace(columns=_score_and_fuse(judge.bundle, piece.columns[0])[0])
-                if piece.candidates:
+                if piece.candidates and is_paced(source):
                     with ledger.connection:
                         provisional.add(ledger.connection, piece, piece.columns[1])
                 if writer:

@@ -57,7 +57,8 @@ class Journal:
 
     def is_new(self, stream: str, identity: str) -> bool:
         """True once for each id in each stream. The answer lasts only if `add` follows."""
-        query = "INSERT OR IGNORE INTO ids SELECT ?1, ?2 WHERE (?1, '') NOT IN (SELECT * FROM ids WHERE id = ?1)"
+        query = """INSERT OR IGNORE INTO ids SELECT ?1, ?2
+                   WHERE NOT EXISTS (SELECT 1 FROM ids WHERE id = ?1 AND stream = '')"""
         return self._connection.execute(query, (identity, stream)).rowcount == 1
 
     def positions(self) -> dict[str, Position]:
@@ -69,15 +70,15 @@ class Journal:
         return str(row[0]) if row else ""
 
     def add(self, stream: str, position: Position, cursor: str, pieces: Iterable[tuple[Piece, bytes]]) -> None:
-        """The pieces, each with its message, that brought the stream to `position`."""
-        with self._connection as connection:
-            connection.execute("INSERT OR REPLACE INTO streams VALUES (?, ?, ?, ?, ?, ?)", (stream, cursor, *position))
-            for piece, message in pieces:
-                connection.execute("INSERT INTO outbox VALUES (NULL, ?, ?, ?)", (stream, piece.unit, message))
-                connection.executemany(
-                    "INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?)",
-                    ((os.fsencode(f.path), f.size, f.mtime_ns, not f.id) for f in piece.candidates + piece.skipped),
-                )
+        """The pieces, each with its message, that brought the stream to `position`. They may go after a `commit`."""
+        connection = self._connection
+        connection.execute("INSERT OR REPLACE INTO streams VALUES (?, ?, ?, ?, ?, ?)", (stream, cursor, *position))
+        for piece, message in pieces:
+            connection.execute("INSERT INTO outbox VALUES (NULL, ?, ?, ?)", (stream, piece.unit, message))
+            connection.executemany(
+                "INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?)",
+                ((os.fsencode(f.path), f.size, f.mtime_ns, not f.id) for f in piece.candidates + piece.skipped),
+            )
 
     def unacknowledged(self) -> Iterator[bytes]:
         """Their messages, oldest first. They may be acknowledged meanwhile."""
@@ -87,7 +88,7 @@ class Journal:
             yield row[1]
 
     def acknowledge_oldest(self) -> None:
-        """Takes effect with the next write, which saves a wait for the disk."""
+        """Takes effect with the next commit, which saves a wait for the disk."""
         self._connection.execute("DELETE FROM outbox WHERE number = (SELECT min(number) FROM outbox)")
 
     def acknowledge_unit(self, stream: str, unit: int) -> None:
@@ -107,6 +108,7 @@ def open_journal(path: Path, destination: str, results: Path | None = None) -> I
     with sole_writer(path.parent, f"{path.stem}.lock"), open_database(path, _MIGRATIONS) as connection:
         # If a power cut undid a piece that had gone out, other candidates would take its place in the stream.
         connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA secure_delete = OFF")  # Debian's SQLite would write each message again, as zeros.
         if not connection.execute("SELECT 1 FROM journal WHERE destination = ?", (destination,)).fetchone():
             _begin(connection, destination, results)
         yield Journal(connection)

@@ -200,6 +200,7 @@ def test_the_books_balance_in_mid_run_and_show_a_lost_row(tmp_path):
         cutter = Cutter("s", 50, Position(), lambda identity: journal.is_new("s", identity))
         (piece,) = cutter.add(made_batch(["a", "b", "a", "", "c"]))
         journal.add("s", cutter.position, "", [(piece, b"")])
+        journal.commit()
         with connection:
             (ledger := Ledger(connection, "model")).add_files(piece.skipped)
         balance = overview(tmp_path, 0.5).balance
