@@ -82,15 +82,17 @@ def encode_votes(votes: Votes) -> bytes:
 def decode_votes(message: bytes) -> Votes:
     table = rows.deserialise(message)
     stamp = rows.read_stamp(table.schema, VOTES_SCHEMA, _VOTES_STAMP | {"dimensions": int})
-    points = rows.from_column(table["point"], np.dtype(("<f4", (min(stamp.pop("dimensions"), len(message)),))))
+    if not (dimensions := stamp.pop("dimensions")) and len(table):
+        raise rows.Undecodable("a point has no dimensions")
+    points = rows.from_column(table["point"], np.dtype(("<f4", (min(dimensions, len(message)),))))
     windows = {window: np.empty(len(table), VOTE) for window in _WINDOWS}
     for column, (window, name) in _VOTE_FIELDS.items():
         windows[window][name] = rows.from_column(table[column], VOTE[name])
     offsets = rows.from_column(table["offset"], np.dtype("<i8"))
     if not ((offsets >= 0) & (offsets < stamp["end"])).all():
         raise rows.Undecodable(f"an offset is not between 0 and the unit's end, {stamp['end']}")
-    if not (abs(points) < _FARTHEST).all() or (len(points) and not points.size):
-        raise rows.Undecodable("a point is empty, NaN or out of range")
+    if not (abs(points) < _FARTHEST).all():
+        raise rows.Undecodable("a point is NaN or out of range")
     if not all(((votes["score"] >= 0) & (votes["score"] <= 1)).all() for votes in windows.values()):
         raise rows.Undecodable("a vote is not between 0 and 1")
     return Votes(offsets=offsets, points=points, first=windows["first"], second=windows["second"], **stamp)

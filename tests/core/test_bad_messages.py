@@ -96,6 +96,7 @@ def test_a_score_that_is_not_finite_is_refused(piece):
         ({"offsets": np.array([6])}, "an offset"),
         ({"points": np.full((1, 3), np.nan, np.float32)}, "a point"),
         ({"points": np.full((1, 3), 3e38, np.float32)}, "a point"),
+        ({"points": np.ones((1, 0), np.float32)}, "no dimensions"),
         ({"first": np.array([(np.nan, False, 3)], VOTE)}, "a vote"),
         ({"second": np.array([(-1, False, 3)], VOTE)}, "a vote"),
     ],
