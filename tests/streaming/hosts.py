@@ -50,6 +50,8 @@ class Network:
             self._run(_SWITCH, f"ip link add name {host} up master fabric type veth peer {peer}")
             for command in (f"address add {address}/24 dev eth0", "link set dev eth0 up", "link set dev lo up"):
                 self._run(host, f"ip {command}")
+            # Where the kernel can, TCP tries again every second. Backing off, it would double the length of a cut.
+            self._run(host, "sysctl --ignore net.ipv4.tcp_rto_max_ms=1000 net.ipv4.tcp_retries2=200")
 
     def _namespace(self, host):
         return f"{self._prefix}-{self.addresses.get(host, host)}"

@@ -10,6 +10,7 @@ from streaming.hosts import network_of
 from streaming.rig import Broker, assert_same_verdicts, count
 
 from sifter.reduction.record import RECORD
+from support import sifter
 
 CANDIDATES = 420
 WAITING = "waiting for Kafka"  # A service says so when its client has timed out.
@@ -30,9 +31,7 @@ def far_broker(network, kafka_jars, service_environment, tmp_path):
         yield broker
 
 
-def test_cut_links_lose_and_double_nothing(
-    network, far_broker, mpiexec, archived, sifted, small_unit_model, start, tmp_path
-):
+def test_cut_links_lose_and_double_nothing(network, far_broker, mpiexec, archived, small_unit_model, start, tmp_path):
     out, journal = tmp_path / "out", tmp_path / "journal.sqlite"
     options = ["--kafka", far_broker.address, "--model", small_unit_model, "--partitions", 3, "--wait", "inf"]
     clusterer = start("cluster", *options, launcher=network.mpiexec(mpiexec, RANKS, tmp_path))
@@ -53,6 +52,7 @@ def test_cut_links_lose_and_double_nothing(
     network.restore("producer")
     assert "is back" in producer.finish()
 
+    sifter("replay", archived, "--out", tmp_path / "embedded", "--model", small_unit_model)
     for service, before in waits.items():
         service.says(WAITING, before + 1)
     assert count(out, "candidates") + count(out, "provisional") < CANDIDATES
@@ -66,7 +66,7 @@ def test_cut_links_lose_and_double_nothing(
     for service in (clusterer, scorer, merger):
         service.process.terminate()
     assert "ERROR" not in clusterer.finish() + scorer.finish() + merger.finish()
-    assert_same_verdicts(out, sifted, paths=False)
+    assert_same_verdicts(out, tmp_path / "embedded")
     assert (count(out, "files"), count(out, "provisional")) == (CANDIDATES, 0)
     # These two never talk to Kafka, so the records came by MPI, and over the link.
     assert min(map(network.received_bytes, RANKS[1:])) > CANDIDATES * RECORD.itemsize

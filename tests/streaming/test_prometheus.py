@@ -74,8 +74,7 @@ def test_every_panel_has_data_and_the_totals_are_the_stores(prometheus, deployme
     deliver(files[::2], folder)  # A rate needs a sample from before its rise.
     reaches("sum(sifter_beam_candidates_total)", len(files[::2]))
     deliver(files[1::2], folder)
-    shutil.copy(files[0], folder / "partial")
-    (folder / "partial").rename(folder / "copy.pfd")
+    deliver([shutil.copy(files[0], tmp_path / "copy.pfd")], folder)
     (folder / "empty.pfd").touch()
     reaches("sum(sifter_beam_candidates_total) + sum(sifter_quarantined_total) + sum(sifter_duplicates_total)", 422)
     reaches('sum(sifter_candidates_in_total{stage="read"})', 422)
