@@ -67,7 +67,7 @@ tests:
               summary: clusterer is stuck
               action: >-
                 Run sifter status for the reason. If several are stuck, start the broker. Otherwise check this
-                one's disks, and restart it.
+                one's disks and links, and restart it.
 
   - name: a stage with work and no progress is stalled; an idle or a working one is not
     interval: 1m

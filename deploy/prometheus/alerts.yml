@@ -36,7 +36,7 @@ groups:
           summary: "{{ $labels.instance }} is stuck"
           action: >-
             Run sifter status for the reason. If several are stuck, start the broker.
-            Otherwise check this one's disks, and restart it.
+            Otherwise check this one's disks and links, and restart it.
 
       - alert: SifterStageStalled
         expr: |
