@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SEED ?= 1
 
-.PHONY: install demo test lint model bench bench-streaming dashboards kafka kafka-stop clean
+.PHONY: install demo test fuzz lint model bench bench-streaming dashboards kafka kafka-stop clean
 
 install: .venv/.run
 
@@ -26,6 +26,13 @@ demo: install
 
 test: .venv/.dev
 	$(BIN)/pytest
+
+.venv/.fuzz: .venv/.dev
+	$(BIN)/pip install --quiet --editable '.[fuzz]'
+	touch $@
+
+fuzz: .venv/.fuzz
+	PYTHONPATH=tests $(BIN)/python -m fuzz
 
 # mypy and the layer check need the installed shape: one package, with the other three folders inside it.
 lint: .venv/.dev

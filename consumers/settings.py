@@ -80,7 +80,7 @@ class Team:
 
 def read_toml(path: Path) -> dict[str, object]:
     try:
-        return tomllib.loads(path.read_text("utf-8"))
+        return tomllib.loads(path.read_text("utf-8-sig"))
     except OSError as error:
         raise SifterError(f"cannot read {path}: {error.strerror}") from None
     except ValueError as error:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from sifter.arrays import Records
+from sifter.drafts import replacing
 from sifter.errors import SifterError
 from sifter.producers import rows
 from sifter.producers.rows import Undecodable
@@ -46,25 +47,22 @@ class ArchiveWriter:
         return True
 
     def _write(self, name: str, table: pa.Table) -> None:
-        draft = self._folder / f".{name}.part"  # pandas passes over names that begin with a dot.
+        with replacing(self._folder / name, alone=True) as draft, draft.open("wb") as file:
+            pq.write_table(
+                rows.stamped(table),
+                file,
+                use_dictionary=["stream", "kind", "telescope", "observation"],
+                write_statistics=["seen"],
+                write_page_checksum=True,
+            )
+            file.flush()
+            os.fsync(file.fileno())
         try:
-            with draft.open("wb") as file:
-                pq.write_table(
-                    rows.stamped(table),
-                    file,
-                    use_dictionary=["stream", "kind", "telescope", "observation"],
-                    write_statistics=["seen"],
-                    write_page_checksum=True,
-                )
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(self._folder / name)
             folder = os.open(self._folder, os.O_RDONLY)
             os.fsync(folder)
             os.close(folder)
         except OSError as error:
-            draft.unlink(missing_ok=True)
-            raise SifterError(f"cannot write {self._folder / name}: {error.strerror or error}") from None
+            raise SifterError(f"cannot write to {self._folder}: {error.strerror}") from None
 
 
 def part_name(piece: Piece) -> str:

@@ -97,7 +97,7 @@ def describe(path: str) -> Entry:
         status = os.stat(path)
     except OSError:
         return Entry(path, 0, 0)  # Reading it will say why.
-    return Entry(path, status.st_size, status.st_mtime_ns)
+    return Entry(path, status.st_size, status.st_mtime_ns if abs(status.st_mtime_ns) < 1 << 63 else 0)
 
 
 def reduce_file(

@@ -2,6 +2,7 @@
 
 import heapq
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -30,8 +31,8 @@ log = logging.getLogger(__name__)
 
 def count_rows(replay: Replay) -> int:
     """How many files the replay will give. Raises if there are none, or if a part is foreign or cut off."""
-    if not replay.archive.is_dir():
-        raise SifterError(f"{replay.archive} is not an archive: there is no such folder")
+    if not os.path.isdir(replay.archive):
+        raise SifterError(f"{replay.archive} is not an archive: there is no such folder, or it may not be entered")
     if not (streams := list_parts(replay.archive)):
         raise SifterError(f"{replay.archive} is not an archive: it holds no Parquet parts")
     count, ends = 0, []

@@ -92,7 +92,8 @@ def sift(
     named = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     bundle = load_bundle(None if model is None else Path(model))
     with TemporaryDirectory() if out is None else nullcontext(os.fspath(out)) as folder:
-        remember(Path(folder), [*map(Path, catalogs)], [*map(Path, birdies)], Path(pointings) if pointings else None)
+        known = [*map(Path, catalogs)], [*map(Path, birdies)], Path(pointings) if pointings else None
+        remember(Path(folder), *known, for_run=True)
         embedded.run(named, Path(folder), bundle, workers)
         with connect(Path(folder)) as connection:
             return Sifted(

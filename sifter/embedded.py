@@ -169,6 +169,8 @@ def run_input(
         return sift_batches(read_tables(source.paths, bundle), out, bundle, workers, on_progress, observe)
     with _judging(out, bundle, workers, beams_of(source), observe, is_watched(source)) as judge:
         if isinstance(source, Files) and not source.watch and not archive and not (out / JOURNAL).exists():
+            with judge.ledger.connection:
+                judge.ledger.release_folders(source.paths)
             batches = take_in(source, judge.examine, judge.ledger.has_file, str, tally, stop)
             finished = _sift_by_count(batches, judge, partial(on_progress, tally), stop)
         else:

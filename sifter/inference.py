@@ -1,5 +1,6 @@
 """Run an ONNX network on records."""
 
+import os
 from functools import cached_property
 from typing import Any
 
@@ -23,6 +24,8 @@ class Network:
 
     @cached_property
     def _session(self) -> Any:
+        # It would keep an id of this machine in the home folder, and report its use to its makers.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
         options = onnxruntime.SessionOptions()

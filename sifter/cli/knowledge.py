@@ -24,8 +24,10 @@ Pointings = Annotated[
 ]
 
 
-def remember(out: Path, catalog: list[Path] | None, birdies: list[Path] | None, pointings: Path | None) -> None:
+def remember(
+    out: Path, catalog: list[Path] | None, birdies: list[Path] | None, pointings: Path | None, for_run: bool = False
+) -> None:
     """Call before a run starts, so that a bad file stops it at once."""
     from sifter.store import knowledge
 
-    knowledge.remember(out, catalog or (), birdies or (), pointings)
+    knowledge.remember(out, catalog or (), birdies or (), pointings, for_run=for_run)

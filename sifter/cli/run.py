@@ -1,5 +1,6 @@
 """`sifter run` and `sifter replay`."""
 
+import os
 import threading
 import time
 from collections.abc import Iterator
@@ -60,7 +61,7 @@ def run(
     options.need(context, "kafka", _KAFKA_ONLY)
     source = Files(tuple(paths), Watch(idle, max_wait, patience) if watch else None, beam_pattern)
     brokers = None if kafka is None else Kafka(kafka, name, kafka_config, Kafka.wait_s, partitions, retention)
-    remember(out, catalog, birdies, pointings)
+    remember(out, catalog, birdies, pointings, for_run=True)
     team = Team(ranks, group_size, scorers, workers)
     _sift(source, out, model, workers, archive, brokers, team, monitoring)
 
@@ -94,10 +95,10 @@ def replay(
     The same model gives the same verdicts as at the time, whatever the speed.
     """
     options.need(context, "kafka", _KAFKA_ONLY)
-    if archive and archive.resolve() == source.resolve():
+    if archive and os.path.realpath(archive) == os.path.realpath(source):
         raise typer.BadParameter("--archive must be another folder than the one that is replayed")
     brokers = None if kafka is None else Kafka(kafka, name, kafka_config, Kafka.wait_s, partitions, retention)
-    remember(out, catalog, birdies, pointings)
+    remember(out, catalog, birdies, pointings, for_run=True)
     team = Team(ranks, group_size, scorers)
     _sift(Replay(source, speed, start, end), out, model, workers, archive, brokers, team, monitoring)
 

@@ -145,7 +145,7 @@ def merge(
 ) -> None:
     """Join scores and votes into verdicts, store them in DIR and publish them. The tables are written as it stops."""
     settings, stop = Kafka(kafka, name, kafka_config, wait, partitions, retention), _begin("merger", monitoring)
-    remember(out, catalog, birdies, pointings)
+    remember(out, catalog, birdies, pointings, for_run=True)
     from sifter.consumers import merger
 
     bundle = _load(model)

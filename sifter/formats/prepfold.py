@@ -20,7 +20,8 @@ def align(pfd: Pfd) -> Fold:
     for name, value in (("best period", period), ("fold frequency", f), ("sample time", pfd.sample_s)):
         if not 1e-12 < value < 1e12:
             raise BadCandidate(f"the header's {name} is {value:g}")
-    if bands > 1 and not (pfd.lowest_channel_mhz > 0 and pfd.channel_width_mhz > 0 and pfd.channels >= bands):
+    band_is_possible = 1e-6 < pfd.lowest_channel_mhz < 1e12 and 1e-9 < pfd.channel_width_mhz < 1e12
+    if bands > 1 and not (band_is_possible and pfd.channels >= bands):
         raise BadCandidate(
             f"the header's band is impossible: {pfd.channels} channels of {pfd.channel_width_mhz:g} MHz "
             f"from {pfd.lowest_channel_mhz:g} MHz in {bands} sub-bands"
@@ -48,15 +49,18 @@ def independent_share(samples_per_bin: float) -> float:
 
 def _header(pfd: Pfd, duration_s: float) -> Header:
     given = pfd.period_topo[0], pfd.period_bary[0], pfd.mjd_topo, pfd.mjd_bary, pfd.lowest_channel_mhz
-    topo_s, bary_s, mjd_topo, mjd_bary, lowest_mhz = [value if 0 < value < math.inf else math.nan for value in given]
+    topo_s, bary_s, mjd_topo, mjd_bary, lowest_mhz, duration_s = [
+        value if 1e-12 < value < 1e12 else math.nan for value in (*given, duration_s)
+    ]
     period_s, derivative, _ = pfd.period_topo if math.isnan(bary_s) else pfd.period_bary
+    derivative, dm = [value if abs(value) < 1e12 else math.nan for value in (derivative, pfd.dm)]
     has_band = pfd.cube.shape[1] > 1  # A time series keeps one channel's width, not the band's.
     return Header(
         period_s=period_s,
         period_topo_s=topo_s,
         period_bary_s=bary_s,
         period_derivative=derivative,
-        dm=math.nan if math.isnan(lowest_mhz) else pfd.dm,  # X-ray and gamma-ray events have no DM.
+        dm=math.nan if math.isnan(lowest_mhz) else dm,  # X-ray and gamma-ray events have no DM.
         mjd=mjd_bary if math.isnan(mjd_topo) else mjd_topo,
         duration_s=duration_s,
         ra_deg=pfd.ra_deg,

@@ -7,13 +7,13 @@ from pathlib import Path
 from types import NoneType
 from typing import Any, get_args, get_type_hints
 
+from sifter.drafts import replacing
 from sifter.formats.names import printable
 from sifter.review.explanation import plain
 from sifter.review.followup import write_followup
 from sifter.sources.birdies import format_zaplist
 from sifter.store import results
 from sifter.store.database import connect
-from sifter.store.documents import replacing
 from sifter.store.labels import Label, standing_labels
 from sifter.store.reports import SOURCES_CSV, VERDICTS_CSV, SourceRow, source_rows, write_sheet, write_verdicts
 from sifter.store.sources import Grouping, current_grouping, snapshot
@@ -49,13 +49,12 @@ def _write_tables(
     )
     for name, kind, rows in tables:
         path = (out / name).with_suffix(f".{suffix}")
-        with replacing(path) as draft:
-            if suffix == "parquet":
-                _write_parquet(draft, kind, iter(rows))
-            elif kind is results.Result:
-                write_verdicts(draft, rows)
-            else:
-                write_sheet(draft, kind._fields, rows)
+        if suffix == "parquet":
+            _write_parquet(path, kind, iter(rows))
+        elif kind is results.Result:
+            write_verdicts(path, rows)
+        else:
+            write_sheet(path, kind._fields, rows)
         yield path
 
 
@@ -68,7 +67,7 @@ def _write_parquet(path: Path, kind: type, rows: Iterator[Sequence[object]]) -> 
         (name, types[next(option for option in get_args(hint) or [hint] if option is not NoneType)])
         for name, hint in get_type_hints(kind).items()
     )
-    with path.open("wb") as file, parquet.ParquetWriter(file, schema) as writer:
+    with replacing(path) as draft, draft.open("wb") as file, parquet.ParquetWriter(file, schema) as writer:
         while batch := list(islice(rows, _PARQUET_ROWS)):
             writer.write_batch(pa.record_batch(list(map(list, zip(*batch, strict=True))), schema=schema))
 

@@ -8,10 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from sifter.drafts import replacing
 from sifter.review.dossier import Dossier
 from sifter.review.explanation import plain
 from sifter.review.panels import Curve, Image, Panels
-from sifter.store.documents import replacing
 
 _INK, _FAINT = "#16202c", "#66707d"
 _PERIOD_AXIS, _DERIVATIVE_AXIS = "Period offset (ms)", "P-dot offset (s/s)"

@@ -1,6 +1,5 @@
 """What changed between two result folders."""
 
-import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sifter.formats.names import printable
-from sifter.store.database import DATABASE, connect
+from sifter.store.database import DATABASE, address, connect
 
 _SCORE_CHANGE = "max({})".format(
     ", ".join(
@@ -62,5 +61,5 @@ class Comparison:
 @contextmanager
 def compare(old: Path, new: Path) -> Iterator[Comparison]:
     with connect(new), connect(old) as connection:
-        connection.execute("ATTACH ? AS new", (os.fsencode(new / DATABASE),))
+        connection.execute("ATTACH ? AS new", (address(new / DATABASE),))
         yield Comparison(connection)

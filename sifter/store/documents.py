@@ -1,30 +1,11 @@
-"""The JSON files of a result folder, each with its format version, and whole-file writes."""
+"""The JSON files of a result folder, each with its format version."""
 
 import json
-import os
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from sifter.drafts import replacing
 from sifter.errors import SifterError
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Gives a draft to write, which then takes the place of `path`. Readers see the old file or the new one."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}.part")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield draft
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        reason = f"{path.parent} is a file" if isinstance(error, FileExistsError) else error.strerror or error
-        raise SifterError(f"cannot write {path}: {reason}") from None
 
 
 def write_document(path: Path, version: int, content: dict[str, Any]) -> None:

@@ -83,6 +83,13 @@ class Ledger:
     def add_archive(self, folder: Path) -> None:
         self.connection.execute("INSERT OR IGNORE INTO archives VALUES (?)", (os.fsencode(folder.absolute()),))
 
+    def release_folders(self, paths: Iterable[str]) -> None:
+        """Take out of quarantine the folders that a run on `paths` will try to list again."""
+        tops = tuple(os.fsencode(os.path.join(os.path.abspath(path), "")) for path in paths)
+        held = self.connection.execute("SELECT path FROM files WHERE id = ''").fetchall()
+        folders = [(path,) for (path,) in held if (path + b"/").startswith(tops) and os.path.isdir(path)]
+        self.connection.executemany("DELETE FROM files WHERE path = ? AND id = ''", folders)
+
     def add_files(self, files: Iterable[Entry]) -> None:
         """A file leaves quarantine when a later reading of it is added."""
         rows = [(os.fsencode(f.path), f.id, f.size, f.mtime_ns, f.reason or None, f.seen_ns) for f in files]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sifter.store import provisional, results
-from sifter.store.database import DATABASE, connect
+from sifter.store.database import DATABASE, address, connect
 
 
 class Balance(NamedTuple):
@@ -70,7 +70,7 @@ def _view(folder: Path) -> Iterator[tuple[sqlite3.Connection, list[str]]]:
     def uri(path: Path) -> str:
         return f"{path.absolute().as_uri()}?mode=ro"
 
-    with connect(folder), closing(sqlite3.connect(uri(folder / DATABASE), uri=True)) as connection:
+    with connect(folder), closing(sqlite3.connect(address(folder / DATABASE), uri=True)) as connection:
         journals = []
         for number, path in enumerate(folder.glob("journal*.sqlite")):
             with suppress(sqlite3.OperationalError):  # It is being made, or its run has just ended.

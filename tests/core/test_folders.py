@@ -7,6 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from made_files import pfd_bytes, synthetic_pfd
 from streaming.rig import Running, count
 
 import sifter as package
@@ -14,7 +15,6 @@ from sifter.formats.files import Reader
 from sifter.producers import table
 from sifter.producers.folder import describe, find_files, read_batch
 from sifter.store.database import sole_writer
-from sifter.store.knowledge import remember
 from support import COMMAND, SYNTHETIC, read_csv, sifter, verdicts_by_name
 
 ODD = os.fsdecode(b"night 1:\n\xe9?#%41[a]")
@@ -32,10 +32,6 @@ def unprivileged(*command, status=0, **options):
 
 def reasons(out):
     return {os.path.basename(row["path"]): row["reason"] for row in read_csv(out / "quarantine.csv")}
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.fixture
@@ -117,6 +113,8 @@ def test_results_that_may_only_be_read_can_be_exported_but_not_added_to(tmp_path
         path.chmod(0o555)
     try:
         unprivileged(*COMMAND, "export", out, "--format", "csv", "--out", tmp_path / "export")
+        assert "1 accept" in unprivileged(*COMMAND, "status", out)
+        assert "No differences" in unprivileged(*COMMAND, "diff", out, out)
         refusal = unprivileged(*COMMAND, "run", SYNTHETIC, "--out", out, status=1)
     finally:
         out.chmod(0o755)
@@ -146,7 +144,29 @@ def test_a_second_thread_is_refused_and_leaves_the_folder_held(tmp_path):
 def test_a_run_that_is_refused_leaves_the_folders_knowledge_alone(tmp_path):
     (birdies := tmp_path / "site.birds").write_text("50 0.1\n")
     with sole_writer(out := tmp_path / "out"):
-        before = contents(out)
         with pytest.raises(package.SifterError, match="another run"):
-            remember(out, birdies=[birdies], for_run=True)
-        assert contents(out) == before
+            package.sift(SYNTHETIC, out, birdies=[birdies])
+        assert "another run" in sifter("run", SYNTHETIC, "--out", out, "--birdies", birdies, status=1).stderr
+    assert list(out.iterdir()) == [out / "store.lock"]
+
+
+def test_a_folder_that_could_not_be_listed_leaves_the_quarantine_when_it_can(tmp_path):
+    (folder := tmp_path / "beam").mkdir()
+    shutil.copy(SYNTHETIC / "msp.pfd", folder)
+    folder.chmod(0)
+    unprivileged(*COMMAND, "run", folder, "--out", tmp_path / "out", status=3)
+    assert "not an archive" in unprivileged(*COMMAND, "replay", folder / "a", "--out", tmp_path / "again", status=1)
+    folder.chmod(0o755)
+    sifted = package.sift(folder, tmp_path / "out")
+    assert (len(sifted.results), sifted.quarantined) == (1, [])
+
+
+def test_a_file_dated_centuries_ahead_is_sifted(tmp_path):
+    os.utime(path := shutil.copy(SYNTHETIC / "msp.pfd", tmp_path), (1.1e10, 1.1e10))
+    assert len(package.sift(path).results) == 1
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_header_number_that_nothing_could_measure_is_unknown(tmp_path):
+    (path := tmp_path / "odd.pfd").write_bytes(pfd_bytes(synthetic_pfd()._replace(mjd_topo=1e308, mjd_bary=1e308)))
+    assert package.sift(path).results[0].mjd is None

@@ -201,6 +201,13 @@ def test_a_store_from_a_later_release_is_left_alone(tmp_path):
         package.sift(FILES[1], tmp_path)
 
 
+def test_sifting_leaves_no_telemetry_in_the_home_folder(tmp_path):
+    (home := tmp_path / "home").mkdir()
+    plain = {name: value for name, value in os.environ.items() if name in ("PATH", "NUMBA_CACHE_DIR")}
+    sifter("run", SYNTHETIC / "msp.pfd", "--out", tmp_path / "out", env=plain | {"HOME": str(home)})
+    assert list(home.rglob("*")) == []
+
+
 def test_sifting_loads_no_heavy_or_optional_library(tmp_path):
     heavy = "{'tensorflow', 'keras', 'kafka', 'mpi4py', 'sklearn', 'matplotlib', 'pyarrow', 'fastapi'}"
     script = f"import sifter, sys; sifter.sift(sys.argv[1]); print(sorted({heavy} & set(sys.modules)))"

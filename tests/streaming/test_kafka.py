@@ -191,7 +191,7 @@ def test_messages_that_cannot_be_decoded_become_dead_letters(night, sifted, serv
         for topic, message in [(CANDIDATES, b"noise"), (CANDIDATES, newer), (SCORES, b""), (VOTES, b"noise")]:
             deployment.publish(topic, message)
     services.produce([night])
-    services.score(420 + 16)  # The piece whose acknowledgement was not yet on disk comes twice.
+    services.score(420 + 8 + 16)  # The two pieces whose acknowledgements were not yet on disk come twice.
     services.cluster(420)
     services.merge(420)
     assert_same_verdicts(services.out, sifted)
