@@ -27,6 +27,7 @@ CANDIDATES, SCORES, VOTES, VERDICTS, DEAD_LETTERS, STATE = (
 )
 MAX_MESSAGE_BYTES = 1_000_000  # Under a broker's default limit of 1,048,588.
 TIMEOUT_MS = 5_000
+_FETCH_BYTES = 4 << 20
 _MODEL_KEY = b"#model"
 _HOUR_MS = 3_600_000
 _RESULT_HOURS = 30 * 24
@@ -81,7 +82,8 @@ class Deployment:
     def consumer(self, group: str | None = None, **settings: object) -> KafkaConsumer:
         """It commits only when told to, and never moves its own position."""
         settings = (
-            {"session_timeout_ms": 10_000, "heartbeat_interval_ms": 2_000, "fetch_max_bytes": 8 << 20}
+            {"session_timeout_ms": 10_000, "heartbeat_interval_ms": 2_000}
+            | {"fetch_max_bytes": _FETCH_BYTES, "max_partition_fetch_bytes": _FETCH_BYTES}
             | self._client_settings()
             | self._given
             | {"enable_auto_commit": False, "auto_offset_reset": "none", "allow_auto_create_topics": False}

@@ -25,7 +25,6 @@ from sifter.producers.rows import Undecodable, decode_piece
 _FUSED_AT_ONCE = 512  # Candidates in a job.
 _SPARE_UNITS = 16  # Beyond two for each group. With more held, only what the oldest windows lack is read.
 _BUSY_WAIT_S, _PROBE_S = 0.05, 0.001  # While groups work, MPI is asked often and Kafka seldom: it costs more.
-_COMMIT_S = 0.5
 _GAP_S = 2.0  # How long a unit may be missing before the topic's ends are asked for.
 _VOTE_BYTES = 48  # A candidate's in a message, at most, without its point.
 
@@ -56,7 +55,7 @@ class Dispatcher:
         self.busy: dict[int, Callable[..., None]] = {}  # What to do with each working group's answer.
         self._started_at, self._busy_s = [0.0] * groups.count, [0.0] * groups.count
         self._gaps: dict[str, _Gap] = {}
-        self._commit_due, self._has_work = 0.0, False
+        self._has_work = False
 
     def round(self, stopping: bool) -> Round:
         taken = 0
@@ -70,7 +69,7 @@ class Dispatcher:
             worked |= self._hand_out() and self._collect()
         given = self._publish()
         self._has_work = worked or bool(given)
-        if stopping or time.monotonic() >= self._commit_due:
+        if stopping or self._inbox.commit_is_due:
             self._commit()
         units = [unit for windows in self._open.values() for unit in windows.units.values()]
         busy_s, self._busy_s = self._busy_s, [0.0] * self._groups.count
@@ -152,7 +151,6 @@ class Dispatcher:
         units = [unit for windows in self._open.values() for unit in windows.units.values()]
         starts = sorted((u.first_offset, u.partition) for u in units if u.first_offset is not None)
         self._inbox.commit({self._partitions[partition]: offset for offset, partition in reversed(starts)})
-        self._commit_due = time.monotonic() + _COMMIT_S
 
     def _close_gaps(self) -> None:
         """A producer begins a unit only when the last is acknowledged.

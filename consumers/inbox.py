@@ -19,6 +19,9 @@ WAIT_S = 0.5
 _MOST_MESSAGES = 16
 _RECOMMIT_S = 3600.0  # Kafka forgets the offsets of a group that has been silent for a week.
 _CHECK_S = 10.0
+# A request costs the client and the broker as much as a message does. So a reader that has caught up lets a few
+# messages gather, and commits for many at once.
+_GATHER_S, _COMMIT_S = 0.15, 1.0
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +70,9 @@ class Inbox(Generic[Content]):
     def take(self, wait_s: float = WAIT_S) -> list[Letter[Content]]:
         """The next few messages, each partition's in order."""
         letters = []
-        polled = self._poll(wait_s)
+        early_s = 0 if self.lag else max(self._heard_at + _GATHER_S - time.monotonic(), 0)
+        time.sleep(min(early_s, wait_s))
+        polled = self._poll(wait_s - early_s) if early_s <= wait_s else {}
         self._woke_at = time.monotonic() if polled else None
         for partition, messages in polled.items():
             for message in messages:
@@ -102,6 +107,10 @@ class Inbox(Generic[Content]):
             log.info("offsets were not committed this time: %s", type(error).__name__, extra=event("uncommitted"))
         else:
             self._committed, self._committed_at = offsets, time.monotonic()
+
+    @property
+    def commit_is_due(self) -> bool:
+        return time.monotonic() - self._committed_at >= _COMMIT_S
 
     @property
     def lag(self) -> int:

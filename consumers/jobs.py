@@ -26,7 +26,7 @@ Answer = tuple[Floats] | tuple[Records, Records]
 
 def do(bundle: Bundle, job: Job, share: ShareRows = all_rows) -> Answer:
     if isinstance(job, Fuse):
-        return (share(lambda rows: stages.fuse(bundle, job.records[rows]), len(job.records)),)
+        return (stages.fuse(bundle, job.records),)
     return stages.vote(bundle, job.earlier, job.later, share)
 
 

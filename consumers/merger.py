@@ -82,9 +82,14 @@ class Merger:
             busy_s += time.monotonic() - started
         if taken or done.given:
             self._waiting = provisional.count(self._connection)
-        self._inbox.commit(self._saved)  # Only so that Kafka's tools show the lag.
+        if self._inbox.commit_is_due:
+            self.commit()
         skipped = [file for each in new for file in each.piece.skipped]
         return done._replace(taken=taken, held=self._waiting, lag=self._inbox.lag, busy_s=busy_s, skipped=skipped)
+
+    def commit(self) -> None:
+        """Only so that Kafka's tools show the lag."""
+        self._inbox.commit(self._saved)
 
     def _to_pause(self) -> list[TopicPartition]:
         scores, paused = self._topics[SCORES].partitions, []
@@ -183,4 +188,5 @@ def rounds(kafka: Kafka, bundle: Bundle, out: Path, stop: threading.Event) -> It
             merger = Merger(deployment, bundle, ledger)
             while not stop.is_set():
                 yield merger.round()
+            merger.commit()
         write_reports(connection, out)

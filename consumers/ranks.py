@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from sifter.bundle import Bundle
 from sifter.clustering.hybrid import RowWork
-from sifter.consumers.jobs import Alone, Answer, Groups, Job, do, warm_up
+from sifter.consumers.jobs import Alone, Answer, Fuse, Groups, Job, do, warm_up
 from sifter.errors import SifterError
 from sifter.monitoring.events import event
 
@@ -48,14 +48,18 @@ class _Silence(SifterError):
 
 
 class RankGroups:
-    """The dispatcher's view of the groups. A job goes to every member, and the first of them answers."""
+    """The dispatcher's view of the groups. A window goes to every member, and the first of them answers.
+
+    That one also fuses alone, since sending it the records takes longer than fusing them.
+    """
 
     def __init__(self, members: list[range]) -> None:
         self._members, self.count = members, len(members)
         self._deadlines = [math.inf] * self.count
 
     def start(self, group: int, job: Job) -> None:
-        _send(MPI.COMM_WORLD, job, self._members[group], _PATIENCE_S)
+        members = self._members[group]
+        _send(MPI.COMM_WORLD, job, members[:1] if isinstance(job, Fuse) else members, _PATIENCE_S)
         self._deadlines[group] = time.monotonic() + _PATIENCE_S
 
     def answer(self, group: int) -> Answer | None:

@@ -28,5 +28,7 @@ def rounds(kafka: Kafka, bundle: Bundle, stop: threading.Event) -> Iterator[Roun
                 message = encode_scores(Scores(bundle.identity, partition, offset, piece, log_odds))
                 deployment.publish(SCORES, message, piece.stream.encode(), partition)
                 count += len(log_odds)
-            inbox.commit()
+            if inbox.commit_is_due:
+                inbox.commit()
             yield Round(count, count, 0, inbox.lag, inbox.busy_s())
+        inbox.commit()

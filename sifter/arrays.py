@@ -23,7 +23,13 @@ def compiled(function: Function) -> Function:
     Sums may be reordered so that they vectorise, but NaN and infinity keep their meaning. numba notices a change
     only in a function's own file, so compiled code calls only compiled code of the same module.
     """
-    loop = numba.njit(nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})(function)
+    loop = numba.njit(
+        nogil=True,
+        error_model="numpy",
+        fastmath={"reassoc", "contract", "nsz"},
+        forceinline=True,  # Else fresh and cached callers may reach differently optimised copies, and differ in a bit.
+        no_cfunc_wrapper=True,
+    )(function)
     with suppress(RuntimeError):  # Neither the install nor the home folder is writable: compile at every start.
         loop.enable_caching()
     return cast(Function, loop)

@@ -113,12 +113,11 @@ def cluster(
     """Fuse and cluster windows of candidates. Start it as `mpiexec -n N sifter cluster ...`."""
     settings, stop = Kafka(kafka, name, kafka_config, wait, partitions, retention), _begin("clusterer", monitoring)
     try:
-        from mpi4py import MPI  # noqa: F401
+        from sifter.consumers.ranks import run_rank
     except (ImportError, RuntimeError):  # The second if mpi4py finds no MPI library.
         from sifter.consumers.launch import MPI_HINT
 
         raise SifterError(MPI_HINT) from None
-    from sifter.consumers.ranks import run_rank
 
     def dispatch(bundle: "Bundle", groups: "Groups") -> None:
         from sifter.consumers import dispatcher

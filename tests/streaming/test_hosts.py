@@ -31,7 +31,9 @@ def far_broker(network, kafka_jars, service_environment, tmp_path):
         yield broker
 
 
-def test_cut_links_lose_and_double_nothing(network, far_broker, mpiexec, archived, small_unit_model, start, tmp_path):
+def test_cut_links_lose_and_double_nothing(
+    network, far_broker, mpiexec, archived, bundle, small_unit_model, start, tmp_path
+):
     out, journal = tmp_path / "out", tmp_path / "journal.sqlite"
     options = ["--kafka", far_broker.address, "--model", small_unit_model, "--partitions", 3, "--wait", "inf"]
     clusterer = start("cluster", *options, launcher=network.mpiexec(mpiexec, RANKS, tmp_path))
@@ -44,6 +46,10 @@ def test_cut_links_lose_and_double_nothing(network, far_broker, mpiexec, archive
     producer.until(lambda: count(journal, "files") > 150, "three units", every_s=0.005)
     network.cut("producer")
     merger.until(lambda: count(out, "candidates"), "the first verdicts")
+    # A longer cut than this one would end a connection that is kept alive, and crash the ranks.
+    connections = subprocess.check_output([*network.on("rank1"), "ss", "--tcp", "--options"], text=True)
+    assert network.addresses["rank2"] in connections
+    assert "keepalive" not in connections
     waits = {service: service.output.count(WAITING) for service in (scorer, merger)}  # They began before the broker.
     network.cut("scorer", "merger", "rank2")
     producer.says(WAITING)
@@ -68,8 +74,10 @@ def test_cut_links_lose_and_double_nothing(network, far_broker, mpiexec, archive
     assert "ERROR" not in clusterer.finish() + scorer.finish() + merger.finish()
     assert_same_verdicts(out, tmp_path / "embedded")
     assert (count(out, "files"), count(out, "provisional")) == (CANDIDATES, 0)
-    # These two never talk to Kafka, so the records came by MPI, and over the link.
-    assert min(map(network.received_bytes, RANKS[1:])) > CANDIDATES * RECORD.itemsize
+    # These two never talk to Kafka, so their work came by MPI, and over the link: the records to be fused,
+    # and the other rank's half of each window's densities, one for each reference.
+    assert network.received_bytes("rank1") > CANDIDATES * RECORD.itemsize
+    assert network.received_bytes("rank2") > CANDIDATES // 50 * len(bundle.references.points) // 2 * 8
 
 
 SILENT_RANK = """
