@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SEED ?= 1
 
-.PHONY: install demo test fuzz lint model bench bench-streaming dashboards kafka kafka-stop clean
+.PHONY: install demo test fuzz lint model bench bench-streaming bench-scale dashboards kafka kafka-stop clean
 
 install: .venv/.run
 
@@ -47,11 +47,20 @@ model: .venv/.dev
 	$(BIN)/sifter train --from-scratch --seed $(SEED) --out build/model
 	rm -rf models/shipped && mv build/model models/shipped
 
-bench: install
-	$(BIN)/python benchmarks/speed.py
+# docs/speed.md says what each measures. FILES is where the 18 GB of simulated files go, and should be in memory.
+bench: .venv/.dev
+	$(BIN)/python benchmarks/window.py
+	$(BIN)/python benchmarks/speed.py $(if $(FILES),--folder $(FILES))
+	$(BIN)/python benchmarks/shapes.py
+	$(BIN)/python benchmarks/commands.py
+	$(BIN)/python benchmarks/ranks.py
 
 bench-streaming: .venv/.mpi
-	$(BIN)/python benchmarks/streaming.py
+	$(BIN)/python benchmarks/streaming.py $(if $(FILES),--folder $(FILES))
+	$(BIN)/python benchmarks/watcher.py
+
+bench-scale: .venv/.mpi
+	$(BIN)/python benchmarks/scale.py
 
 dashboards: .venv/.dev
 	$(BIN)/python deploy/grafana/build.py

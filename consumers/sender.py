@@ -15,9 +15,9 @@ from sifter.consumers.settings import Kafka
 from sifter.formats.files import Reader
 from sifter.monitoring.rounds import Round, reading
 from sifter.producers.feed import feed
-from sifter.producers.folder import load
 from sifter.producers.inputs import Files, Input, Tally, is_watched
 from sifter.producers.intake import beams_of
+from sifter.producers.reading import load
 from sifter.store.journal import open_journal
 from sifter.stream import Batch
 from sifter.workers import Workers, available_cores

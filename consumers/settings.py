@@ -6,6 +6,7 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
+from sifter.addresses import is_address
 from sifter.errors import SifterError
 
 DEFAULT_NAME = "sifter"
@@ -21,7 +22,6 @@ SECURITY_KEYS: dict[str, type] = {
 }
 GROUP_KEYS: dict[str, type] = {"session_timeout_ms": int, "heartbeat_interval_ms": int, "max_poll_interval_ms": int}
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
-_SERVERS = re.compile(r"([\w.-]+|\[[\w:.%]+\]):(\d{1,5})")
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,8 @@ class Kafka:
     retention_hours: float = 72.0  # Of the candidates, which take 9 GB a million.
 
     def __post_init__(self) -> None:
-        for server in self.servers.split(","):
-            if not (match := _SERVERS.fullmatch(server)) or not 0 < int(match[2]) < 1 << 16:
-                raise SifterError("--kafka takes HOST:PORT, such as 127.0.0.1:9092, or several with commas between")
+        if not all(map(is_address, self.servers.split(","))):
+            raise SifterError("--kafka takes HOST:PORT, such as 127.0.0.1:9092, or several with commas between")
         if self.name is not None and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", self.name):
             raise SifterError(f"the name {self.name!r} must be up to 100 letters, digits, '_', '.' and '-'")
 

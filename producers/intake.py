@@ -15,7 +15,7 @@ from sifter.producers.watch import Watcher
 from sifter.reduction.record import reduce
 from sifter.stream import Batch, Entry
 
-# Gives each batch its records, as `folder.load` does, and passes lulls on: `Workers.follow` with its function.
+# Gives each batch its records, as `reading.load` does, and passes lulls on: `Workers.follow` with its function.
 Load = Callable[[Iterable[Batch | None]], Iterable[Batch | None]]
 
 

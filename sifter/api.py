@@ -12,7 +12,7 @@ from sifter.arrays import Bytes, Floats
 from sifter.bundle import load_bundle
 from sifter.formats.files import Reader
 from sifter.formats.fold import Header
-from sifter.producers.folder import reduce_file
+from sifter.producers.reading import reduce_file
 from sifter.reduction.record import EVIDENCE, LYON_FEATURES
 from sifter.store import results
 from sifter.store.database import connect

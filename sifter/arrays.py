@@ -28,7 +28,6 @@ def compiled(function: Function) -> Function:
         error_model="numpy",
         fastmath={"reassoc", "contract", "nsz"},
         forceinline=True,  # Else fresh and cached callers may reach differently optimised copies, and differ in a bit.
-        no_cfunc_wrapper=True,
     )(function)
     with suppress(RuntimeError):  # Neither the install nor the home folder is writable: compile at every start.
         loop.enable_caching()

@@ -53,20 +53,21 @@ class Reader:
 
     def read(self, path: str) -> tuple[str, Fold]:
         """A file's id (the hash of its bytes) and its fold. Raises `BadCandidate`."""
+        is_xml = is_phcx(path)
         try:
-            data = self._load(path)
+            data = self._load(path, is_xml)
         except OSError as error:
             raise BadCandidate(f"unreadable: {error.strerror}") from None
-        fold = phcx.parse(bytes(data)) if is_phcx(path) else prepfold.align(pfd.parse(data))
+        fold = phcx.parse(bytes(data)) if is_xml else prepfold.align(pfd.parse(data))
         return xxhash.xxh3_128_hexdigest(data), fold
 
-    def _load(self, path: str) -> memoryview:
+    def _load(self, path: str, is_xml: bool) -> memoryview:
         descriptor = os.open(path, _OPEN_FLAGS)
         try:
             status = os.fstat(descriptor)
             if not stat.S_ISREG(status.st_mode):
                 raise BadCandidate("not a regular file")
-            data = self._space_for(path, descriptor, status.st_size)
+            data = self._space_for(descriptor, status.st_size, is_xml)
             filled = 0
             while filled < len(data):
                 if not (count := os.readv(descriptor, [data[filled:]])):
@@ -76,13 +77,13 @@ class Reader:
         finally:
             os.close(descriptor)
 
-    def _space_for(self, path: str, descriptor: int, size: int) -> memoryview:
+    def _space_for(self, descriptor: int, size: int, is_xml: bool) -> memoryview:
         if size == 0:
             raise BadCandidate("empty file")
-        limit = phcx.MAX_BYTES if is_phcx(path) else MAX_PFD_BYTES
+        limit = phcx.MAX_BYTES if is_xml else MAX_PFD_BYTES
         padding = -size % 8  # A .pfd's doubles run to its end, so aligning the end aligns them all.
         large = padding + size > _KEPT_BYTES
-        if large and not is_phcx(path):
+        if large and not is_xml:
             pfd.find_layout(memoryview(os.pread(descriptor, pfd.HEADER_BYTES, 0)), size)
         if size > limit:
             raise BadCandidate(f"{size:,} bytes is over the limit of {limit >> 20} MiB")

@@ -3,6 +3,7 @@
 import math
 import re
 import struct
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -159,6 +160,7 @@ def parse(data: memoryview) -> Pfd:
     )
 
 
+@lru_cache(maxsize=256)  # The folds of one beam share a position.
 def _parse_sexagesimal(field: bytes) -> float:
     if not (match := _SEXAGESIMAL.match(field)):
         return math.nan

@@ -1,11 +1,11 @@
 """Ask a service how it is."""
 
 import json
-import re
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException
 from typing import Any
 
+from sifter.addresses import is_address
 from sifter.errors import SifterError
 
 _TIMEOUT_S = 5.0
@@ -14,7 +14,7 @@ _MOST_BYTES = 1 << 16
 
 def probe(address: str) -> dict[str, Any]:
     """Its health report, or one in the same shape that says that it is down."""
-    if not (match := re.fullmatch(r"([\w.-]+|\[[\w:.%]+\]):(\d{1,5})", address)) or not 0 < int(match[2]) < 1 << 16:
+    if not is_address(address):
         raise SifterError(f"a service's address is HOST:PORT, such as 127.0.0.1:9641, not {address!r}")
     down: dict[str, Any] = {"address": address, "state": "down", "stages": {}}
     down |= dict.fromkeys(("service", "fault", "model", "version", "latency_s"))

@@ -37,17 +37,18 @@ def _delay_shape(band_mhz: Floats) -> tuple[Floats, float]:
 
 
 @compiled
-def _smooth_twice_round(plane: Floats, width: int) -> Floats:
-    """(rows, 128): each row smoothed by a boxcar, for two turns."""
-    smooth = np.empty((SIZE, 2 * SIZE), np.float32)
+def _smooth_twice_round(plane: Floats, rows: int, width: int) -> Floats:
+    """(rows, 128): each of the first rows smoothed by a boxcar, for two turns."""
+    smooth = np.empty((rows, 2 * SIZE), np.float32)
     window = np.zeros(SIZE, np.float32)
     for b in range(width):
         for j in range(SIZE):
             window[j] += plane[b, j]
     for b in range(SIZE):
         entering = (b + width) % SIZE
-        for j in range(SIZE):
+        for j in range(rows):
             smooth[j, b] = smooth[j, b + SIZE] = window[j]
+        for j in range(SIZE):
             window[j] += plane[entering, j] - plane[b, j]
     return smooth
 
@@ -60,7 +61,7 @@ def measure(
     shape, delay_s = _delay_shape(band_mhz)
     sweep_bins = SIZE * dm_per_s * delay_s
     sweep_bins = min(sweep_bins, 1e12) if sweep_bins > 0 else 0.0
-    smooth = _smooth_twice_round(plane, width)
+    smooth = _smooth_twice_round(plane, (len(shape) + 3) // 4 * 4, width)
     peak, rms = np.zeros(_TRIALS), np.zeros(_TRIALS)
     profile, shifts = np.empty(SIZE, np.float32), np.zeros(SIZE, np.int64)
     best = CURVE_POINTS // 2

@@ -45,9 +45,9 @@ def _rebin(rows: Floats, count: int, first: int | np.int64) -> Floats:
 
 
 @compiled
-def _transpose(array: Floats, width: int) -> Floats:
-    """The transpose, padded with zeros to `width` columns."""
-    out = np.zeros((array.shape[1], width), np.float32)
+def _transpose(array: Floats) -> Floats:
+    """The transpose, padded with zeros to 64 columns."""
+    out = np.zeros((array.shape[1], SIZE), np.float32)
     for i in range(array.shape[0]):
         for j in range(array.shape[1]):
             out[j, i] = array[i, j]
@@ -79,7 +79,7 @@ def standardise(plane: Floats, first_bin: int) -> Floats:
                 centred[i, b] = (plane[i, b] - mean) * gain
     if rows > SIZE:
         centred = _rebin(centred, SIZE, np.int64(0))
-    return _rebin(_transpose(centred, SIZE), SIZE, first_bin)
+    return _rebin(_transpose(centred), SIZE, first_bin)
 
 
 @compiled
@@ -121,9 +121,14 @@ def draw(plane: Floats, rows: int, live_rows: int, centre_bin: int, image: Bytes
         for i in range(SIZE):
             energy += plane[b, i] * plane[b, i]
     scale = np.float32(IMAGE_UNIT * np.sqrt(SIZE * live_rows / energy))
-    rolled = _rebin(plane, SIZE, (centre_bin + SIZE // 2) % SIZE)
-    stretched = _rebin(_transpose(rolled, SIZE)[: min(rows, SIZE)], SIZE, np.int64(0))
+    rolled = np.empty((min(rows, SIZE), SIZE), np.float32)
+    for b in range(SIZE):
+        source = np.uint64((b + centre_bin + SIZE // 2) % SIZE)
+        for i in range(len(rolled)):
+            rolled[i, b] = plane[source, i]
+    stretched = rolled if rows >= SIZE else _rebin(rolled, SIZE, np.int64(0))
     for i in range(SIZE):
         for b in range(SIZE):
             level = stretched[i, b] * scale + np.float32(IMAGE_ZERO + 0.5)
-            image[i, b] = np.int32(min(max(level, np.float32(0)), np.float32(255)))
+            level = level if level > 0 else np.float32(0)  # Unlike min and max, these are one instruction each.
+            image[i, b] = np.int32(level if level < 255 else np.float32(255))

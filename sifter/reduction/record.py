@@ -1,6 +1,8 @@
 """The fixed-size record that every later stage works on, and the reduction of a fold to it."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -43,7 +45,12 @@ RECORD = np.dtype(
         ("planes", "u1", (2, SIZE, SIZE)),  # Time-phase and frequency-phase; see `planes.draw`.
     ]
 )
-_ARRAYS = ("profile", "dm_curve", "features", "evidence", "planes")
+# The shape, type and offset of the scalars together, and of each array. Views made from these cost less than fields.
+_FIELDS: Mapping[str, Any] = RECORD.fields or {}
+_VIEWS = [
+    ((len(SCALARS),), np.dtype("<f8"), 0),
+    *((kind.shape, kind.base, offset) for kind, offset in _FIELDS.values() if kind.shape),
+]
 
 
 def reduce(fold: Fold, out: Records | None = None) -> Records:
@@ -51,12 +58,13 @@ def reduce(fold: Fold, out: Records | None = None) -> Records:
 
     `out` is a record of zeros to fill. It is left so if the fold is refused.
     """
-    header, time_phase, freq_phase, band_mhz, reduced_chi2, *_ = fold
+    header, time_phase, freq_phase, band_mhz, reduced_chi2, _, _ = fold
     first_bin = planes.strongest_bin(time_phase)
     if first_bin < 0:
         raise BadCandidate("the profiles hold values that are not finite (NaN or infinity)")
     plain, sub_bands = planes.standardise(time_phase, first_bin), planes.standardise(freq_phase, first_bin)
-    time, band, time_live, band_live = *np.empty((2, SIZE, SIZE), np.float32), *np.empty((2, SIZE), np.float32)
+    space = np.empty((2, SIZE + 1, SIZE), np.float32)
+    time, time_live, band, band_live = space[0, :SIZE], space[0, SIZE], space[1, :SIZE], space[1, SIZE]
     parts, time_loudest = planes.level_rows(plain, time, time_live)
     bands, band_loudest = planes.level_rows(sub_bands, band, band_live)
     if not parts or not bands:
@@ -69,7 +77,8 @@ def reduce(fold: Fold, out: Records | None = None) -> Records:
             raise BadCandidate("a lone profile with too few bins to measure its noise")
 
     records = np.zeros(1, RECORD) if out is None else out
-    profile, curve, features, evidence, images = (records[name][0] for name in _ARRAYS)
+    views: list[Any] = [np.ndarray(shape, kind, records, offset) for shape, kind, offset in _VIEWS]
+    scalars, profile, curve, features, evidence, images = views
     snr, width, start = pulse.measure(time, time_live, rows, time_loudest, evidence[_TIME])
     centre = start + width // 2
     planes.draw(time, time_rows, rows, centre, images[0])
@@ -89,7 +98,7 @@ def reduce(fold: Fold, out: Records | None = None) -> Records:
     evidence[:5] = math.log1p(min(max(snr, 0), 100)), math.log(width / SIZE), parts > 1, bands > 1, undispersed
     pulse.moments(profile, 255.0, features[:4])
     pulse.moments(curve, 1.0, features[4:])
-    np.ndarray(len(SCALARS), "<f8", records)[:] = (*header, snr, reduced_chi2, width / SIZE)
+    scalars[:] = (*header, snr, reduced_chi2, width / SIZE)
     return records
 
 

@@ -18,7 +18,7 @@ from sifter.store.candidates import Stored
 from sifter.store.knowledge import recall
 from sifter.store.labels import TIER_1, TIER_2, by_source, standing_labels
 from sifter.store.reports import write_sheet
-from sifter.store.sources import Grouping, Listed
+from sifter.store.sources import Grouping, Listed, source_id
 
 PLOTS = "plots"
 
@@ -76,7 +76,7 @@ def _choose(
 
 
 def _describe(candidate: Stored, listed: Listed | None, labels: set[str], pointings: PointingIndex) -> Target:
-    name = listed.id if listed else f"S{candidate.id[:12]}"
+    name = listed.id if listed else source_id(candidate.id)
     position = true_position(candidate, pointings)
     ra_deg, dec_deg = position or (None, None)
     # A barycentric period is only as good as the position that it was worked out for.

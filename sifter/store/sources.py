@@ -61,6 +61,10 @@ class Grouping(NamedTuple):
         return {member.number: (listed, member) for listed in self.sources for member in listed.source.members}
 
 
+def source_id(best_id: str) -> str:
+    return f"S{best_id[:12]}"
+
+
 def folder_of(connection: sqlite3.Connection) -> Path:
     (path,) = connection.execute("SELECT CAST(file AS BLOB) FROM pragma_database_list WHERE name = 'main'").fetchone()
     return Path(os.fsdecode(path)).parent
@@ -134,6 +138,6 @@ def _regroup(connection: sqlite3.Connection, folder: Path, now: str) -> Grouping
     listed = []
     for source in sources:
         identity, path, *values = connection.execute(query, (source.members[0].number,)).fetchone()
-        listed.append(Listed(f"S{identity[:12]}", Best(identity, printable(path), *values), source))
+        listed.append(Listed(source_id(identity), Best(identity, printable(path), *values), source))
     (count,) = connection.execute("SELECT count(*) FROM candidates").fetchone()
     return Grouping(now, count, listed, learnt, list(catalogues), index.hits if index else None)

@@ -13,7 +13,8 @@ from streaming.rig import Running, count
 import sifter as package
 from sifter.formats.files import Reader
 from sifter.producers import table
-from sifter.producers.folder import describe, find_files, read_batch
+from sifter.producers.folder import describe, find_files
+from sifter.producers.reading import read_batch
 from sifter.store.database import sole_writer
 from support import COMMAND, SYNTHETIC, read_csv, sifter, verdicts_by_name
 

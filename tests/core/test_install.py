@@ -39,11 +39,13 @@ def files_in(folder):
     return {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc"}
 
 
-def test_a_wheel_and_a_git_url_install_everything_and_sift_outside_the_checkout(clone, tmp_path):
+def test_a_wheel_and_a_git_url_install_everything_and_sift_outside_the_checkout(clone, night, tmp_path):
     expected = files_in(clone / "sifter")
     expected |= {f"{top}/{name}" for top in ("producers", "consumers", "models") for name in files_in(clone / top)}
     assert files_in(install(f"git+file://{clone}", tmp_path / "from_git")) == expected
     call(sys.executable, "-m", "build", "--outdir", tmp_path, clone)
     assert files_in(install(next(tmp_path.glob("*.whl")), tmp_path / "from_wheel")) == expected
-    call(tmp_path / "from_wheel/bin/sifter", "run", SYNTHETIC, "--out", "out", cwd=tmp_path)
-    assert len(read_csv(tmp_path / "out/verdicts.csv")) == 10
+    for out in ("compiling", "cached"):
+        call(tmp_path / "from_wheel/bin/sifter", "run", SYNTHETIC, night, "--out", out, cwd=tmp_path)
+    assert len(verdicts := read_csv(tmp_path / "compiling/verdicts.csv")) == 10 + 420
+    assert read_csv(tmp_path / "cached/verdicts.csv") == verdicts  # To the last bit.

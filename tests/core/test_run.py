@@ -17,7 +17,7 @@ from sifter import embedded, stages
 from sifter.bundle import load_bundle
 from sifter.formats.files import Reader
 from sifter.models.examples import simulate_examples
-from sifter.producers.folder import reduce_file
+from sifter.producers.reading import reduce_file
 from sifter.store import results
 from sifter.store.database import connect
 from support import COMMAND, SYNTHETIC, read_csv, sifter, verdicts_by_name

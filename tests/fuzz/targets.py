@@ -20,7 +20,7 @@ from sifter.consumers import messages
 from sifter.formats.features import read_features
 from sifter.formats.files import Reader
 from sifter.producers import rows
-from sifter.producers.folder import read_batch
+from sifter.producers.reading import read_batch
 from sifter.sources.birdies import read_birdies
 from sifter.sources.catalogue import read_catalogue
 from sifter.sources.pointings import read_pointings

@@ -16,8 +16,8 @@ from sifter.bundle import load_bundle
 from sifter.errors import SifterError
 from sifter.formats.files import Reader
 from sifter.producers.archive import find_record
-from sifter.producers.folder import reduce_file
 from sifter.producers.inputs import Files, Replay
+from sifter.producers.reading import reduce_file
 from sifter.store.database import connect
 from sifter.store.ledger import archive_folders
 from support import read_csv, sifter

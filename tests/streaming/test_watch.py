@@ -9,8 +9,8 @@ from streaming.rig import assert_same_verdicts, count, until
 
 from sifter.formats.files import Reader
 from sifter.producers import feed, watch
-from sifter.producers.folder import read_batch
 from sifter.producers.inputs import Watch
+from sifter.producers.reading import read_batch
 from sifter.producers.watch import Watcher
 from sifter.stream import Entry, Piece
 from support import read_csv, sifter
