@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -128,11 +128,18 @@ def broker(data: Path) -> Iterator[int]:
         tell("stop")
 
 
+def family(pid: int) -> Iterator[int]:
+    """A process and its descendants."""
+    yield pid
+    with suppress(FileNotFoundError):
+        for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+            yield from family(int(child))
+
+
 def tree_cpu_s(pid: int) -> float:
-    """Of a process and its descendants. One that has ended keeps its figures until it is waited for."""
-    try:
-        ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    except FileNotFoundError:
-        return 0.0
-    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + sum(tree_cpu_s(int(child)) for child in children)
+    """Of that family. One that has ended keeps its figures until it is waited for, and then its parent has them."""
+    ticks = 0
+    for member in family(pid):
+        with suppress(FileNotFoundError):
+            ticks += sum(map(int, Path(f"/proc/{member}/stat").read_text().rpartition(")")[2].split()[11:15]))
+    return ticks / os.sysconf("SC_CLK_TCK")

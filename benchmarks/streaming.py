@@ -8,6 +8,7 @@ memory. A folder under /dev/shm makes sure of that.
 
 import math
 import os
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -27,6 +28,7 @@ from harness import (
     arguments,
     broker,
     check_verdicts,
+    family,
     measure,
     night_of_files,
     read_plainly,
@@ -126,34 +128,38 @@ def throughput(rig: Rig) -> None:
 
 
 def stages(rig: Rig) -> None:
-    """Each service is timed from its first message out to its last, so that its start is left out."""
+    """The consumers are started and then held, so that each meets its whole backlog alone and without its start."""
     count, rates, cpu_ms = len(rig.files), {}, {"broker": 0.0}
     units = math.ceil(count / load_bundle().unit_size)
-    with deployed(rig, ()) as services, closing(KafkaConsumer(bootstrap_servers=BROKER)) as consumer:
+    os.environ["SIFTER_KAFKA_SESSION_TIMEOUT_MS"] = "25000"
+    with deployed(rig) as services, closing(KafkaConsumer(bootstrap_servers=BROKER)) as consumer, ExitStack() as held:
 
         def messages(topic: str) -> int:
             name = f"{services.folder.name}.{topic}"
             partitions = [TopicPartition(name, number) for number in consumer.partitions_for_topic(name)]
             return sum(consumer.end_offsets(partitions).values())
 
-        def time_alone(command: str, share_done: Callable[[], float], *arguments: object) -> None:
-            services.start(command, *arguments)
-            wait_for(share_done, 0.02)
-            left, before = count * (1 - share_done()), services.cpu_s()
-            rates[command] = left / wait_for(lambda: share_done() >= 1, 0.02)
-            used = {name: 1e3 * (now - before[name]) / left for name, now in services.cpu_s().items()}
+        def tell(command: str, order: signal.Signals) -> None:
+            for pid in family(services.pids[command]):
+                os.kill(pid, order)
+
+        def time_alone(command: str, is_done: Callable[[], bool]) -> None:
+            before = services.cpu_s()
+            tell(command, signal.SIGCONT)
+            rates[command] = count / wait_for(is_done)
+            used = {name: 1e3 * (now - before[name]) / count for name, now in services.cpu_s().items()}
             cpu_ms[command], cpu_ms["broker"] = used[command], cpu_ms["broker"] + used["broker"]
 
-        def journalled() -> float:
-            with closing(sqlite3.connect(services.folder / "journal.sqlite")) as journal:
-                return journal.execute("SELECT coalesce(max(unit), 0) FROM streams").fetchone()[0] / (units + 1)
-
-        time_alone("produce", journalled, rig.files[0].parent, "--workers", 1)
-        time.sleep(1)
+        for command in ("score", "cluster", "merge"):
+            tell(command, signal.SIGSTOP)
+            held.callback(tell, command, signal.SIGCONT)
+        services.start("produce", rig.files[0].parent, "--workers", 1)
+        time_alone("produce", lambda: " stopped" in (services.folder / "produce.log").read_text())
         pieces = messages("candidates")
-        time_alone("score", lambda: messages("scores") / pieces)
-        time_alone("cluster", lambda: messages("votes") / (units + 1))
-        time_alone("merge", lambda: services.stored() / count)
+        time_alone("score", lambda: messages("scores") >= pieces)
+        time_alone("cluster", lambda: messages("votes") > units)
+        time_alone("merge", lambda: services.stored() == count)
+    del os.environ["SIFTER_KAFKA_SESSION_TIMEOUT_MS"]
     print(check_verdicts(rig.files[0].parent, services.folder / "out"))
     for name, ms in cpu_ms.items():
         alone = (
