@@ -42,6 +42,7 @@ def workspace(folder: Path | None) -> Iterator[tuple[Path, Callable[[], Path]]]:
 
 
 def measure(*words: object, program: list[str] = SIFTER) -> Cost:
+    Path("/proc/self/clear_refs").write_text("5")  # Forget our own peak of memory, which a child would inherit.
     started = time.perf_counter()
     process = subprocess.Popen([*program, *map(str, words)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
     log = process.stderr.read()

@@ -29,7 +29,8 @@ from sifter.store.reports import write_reports
 
 _LOOK_S = 0.1
 _DRAIN_S = 30.0  # How long a watch that is told to stop waits for its last verdicts.
-_GRACE_S = 30.0
+_GRACE_S = 30.0  # For the services to stop,
+_TABLES_S = 3e-4  # and for each verdict, since the merger writes the tables then.
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +52,7 @@ def run(
     with sole_writer(out, "supervisor.lock"), connect(out, create=True) as connection:
         with sole_writer(out), connection:
             ledger = Ledger(connection, identity)
+            earlier_verdicts = ledger.last_number()
             forget_own(out)
             kafka = replace(kafka, name=kafka.name or _own_name(connection))
             if archive:
@@ -70,7 +72,8 @@ def run(
                 overseer = _Overseer(deployment, ledger, journal, children, is_watched(source))
                 drained = overseer.until_drained(tally, on_progress)
             finally:
-                stop_all(children.values(), _GRACE_S)
+                grace_s = _GRACE_S + _TABLES_S * (earlier_verdicts + tally.read)
+                stop_all(children.values(), grace_s)
             for child in children.values():
                 child.status()
             forget_own(out)
