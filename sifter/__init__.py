@@ -3,6 +3,7 @@
 The public interface is `read_candidate` and `sift`. They load on first use, which keeps `sifter --help` quick.
 """
 
+import os
 from typing import TYPE_CHECKING
 
 from sifter.errors import BadCandidate, SifterError
@@ -12,6 +13,10 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = ["BadCandidate", "Candidate", "Result", "Sifted", "SifterError", "read_candidate", "sift"]
+
+# Python started in a clone imports the clone. There `producers`, `consumers` and `models` lie beside this folder.
+if not os.path.isdir(os.path.join(__path__[0], "producers")):
+    __path__.append(os.path.dirname(__path__[0]))
 
 
 def __getattr__(name: str) -> object:

@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -49,3 +50,11 @@ def test_a_wheel_and_a_git_url_install_everything_and_sift_outside_the_checkout(
         call(tmp_path / "from_wheel/bin/sifter", "run", SYNTHETIC, night, "--out", out, cwd=tmp_path)
     assert len(verdicts := read_csv(tmp_path / "compiling/verdicts.csv")) == 10 + 420
     assert read_csv(tmp_path / "cached/verdicts.csv") == verdicts  # To the last bit.
+
+
+def test_the_readmes_python_example_runs_in_the_clone_that_was_installed(clone, tmp_path):
+    shutil.copytree(clone, copy := tmp_path / "clone")
+    install(copy, tmp_path / "venv")
+    example = re.search(r"```python\n(.*?)```", (copy / "README.md").read_text(), re.DOTALL)[1]
+    printed = call(tmp_path / "venv/bin/python", "-c", example, cwd=copy)
+    assert [line.split()[0] for line in printed.splitlines()] == 7 * ["accept"] + 3 * ["reject"]
