@@ -28,6 +28,8 @@ CANDIDATES, SCORES, VOTES, VERDICTS, DEAD_LETTERS, STATE = (
 MAX_MESSAGE_BYTES = 1_000_000  # Under a broker's default limit of 1,048,588.
 TIMEOUT_MS = 5_000
 _FETCH_BYTES = 4 << 20
+# Small messages that are published together share a request, which costs more than they do. A large one goes at once.
+_BATCH_BYTES, _LINGER_MS = 400_000, 2
 _MODEL_KEY = b"#model"
 _HOUR_MS = 3_600_000
 _RESULT_HOURS = 30 * 24
@@ -97,16 +99,18 @@ class Deployment:
     def publish(
         self,
         topic: str,
-        message: bytes,
+        *messages: bytes,
         key: bytes | None = None,
         partition: int = 0,
         headers: Sequence[tuple[str, bytes]] = (),
     ) -> None:
-        """Returns once Kafka has acknowledged it. One at a time, so that a message sent again overtakes no other."""
+        """Returns once Kafka has acknowledged them, so no later call overtakes them. They may overtake each other."""
         name, partitions = self.topics[topic].name, self.topics[topic].partitions
 
         def send() -> None:
-            self._producer.send(name, message, key, list(headers), partition % len(partitions)).get(TIMEOUT_MS / 1000)
+            sent = [self._producer.send(name, m, key, list(headers), partition % len(partitions)) for m in messages]
+            for future in sent:
+                future.get(TIMEOUT_MS / 1000)
 
         self.patiently(send)
 
@@ -119,6 +123,10 @@ class Deployment:
 
     def ends(self, topic: str) -> dict[TopicPartition, int]:
         return self.patiently(lambda: dict(self._reader.end_offsets(self.topics[topic].partitions, TIMEOUT_MS)))
+
+    def count_partitions(self, topic: str) -> int:
+        """As of now, where `topics` is as of this service's start."""
+        return len(self.patiently(self._make_topics)[topic].partitions)
 
     def beginning(self, partition: TopicPartition) -> int:
         return int(self.patiently(lambda: self._reader.beginning_offsets([partition], TIMEOUT_MS))[partition])
@@ -158,10 +166,10 @@ class Deployment:
             return [m.value for m in self.read(self.topics[STATE].partitions[0]) if m.key == _MODEL_KEY]
 
         if not (claims := owners()):
-            self.publish(STATE, model.encode(), _MODEL_KEY)
+            self.publish(STATE, model.encode(), key=_MODEL_KEY)
             claims = owners()
         if (owner := claims[0].decode(errors="replace")) != model:
-            self.publish(STATE, claims[0], _MODEL_KEY)  # Compaction keeps the last, which after a race could be ours.
+            self.publish(STATE, claims[0], key=_MODEL_KEY)  # Compaction keeps the last, which may be ours after a race.
             raise SifterError(
                 f"the deployment {self.settings.name!r} runs model {owner} and this {self.service} has {model}: "
                 "give every service the same --model, or choose another --name"
@@ -174,6 +182,8 @@ class Deployment:
             acks="all",
             enable_idempotence=False,  # Every reader knows a message that it has seen.
             retries=0,
+            batch_size=_BATCH_BYTES,
+            linger_ms=_LINGER_MS,
             max_block_ms=TIMEOUT_MS,
             delivery_timeout_ms=TIMEOUT_MS,
             request_timeout_ms=TIMEOUT_MS - 500,

@@ -139,7 +139,7 @@ class Dispatcher:
             for votes in windows.finished():
                 message = encode_votes(votes)
                 for topic in (VOTES, STATE):  # A restart takes up after the votes in STATE, so they go there last.
-                    self._deployment.publish(topic, message, stream.encode())
+                    self._deployment.publish(topic, message, key=stream.encode())
                 given += len(votes.offsets)
             if not windows.units:
                 del self._open[stream]
@@ -158,10 +158,10 @@ class Dispatcher:
         So once a later unit has been seen, what is not found before the ends of the partitions will never come.
         """
         for stream, windows in self._open.items():
-            if (number := windows.missing()) is None:
+            if not (missing := windows.missing()):
                 self._gaps.pop(stream, None)
                 continue
-            gap = self._gaps.get(stream)
+            gap, number = self._gaps.get(stream), missing[-1]
             if not gap or number >= gap.later:
                 gap = self._gaps[stream] = _Gap(max(windows.units), time.monotonic())
             if time.monotonic() - gap.since < _GAP_S:
@@ -169,9 +169,11 @@ class Dispatcher:
             gap.ends = gap.ends or self._deployment.ends(CANDIDATES)
             unread = (p.partition for p, end in gap.ends.items() if self._inbox.positions[p] < end)
             if all(windows.latest.get(partition, 0) > number for partition in unread):
-                reason = "its end never came, so it is judged with the candidates that did"
-                self._deployment.dead_letter(f"unit {number} of stream {stream}", reason, lost=True)
-                windows.give_up(number)
+                units, reason = f"unit {number}", "its end never came, so it is judged with the candidates that did"
+                if len(missing) > 1:
+                    units, reason = f"units {missing.start} to {number}", "nothing of them came"
+                self._deployment.dead_letter(f"{units} of stream {stream}", reason, lost=True)
+                windows.give_up(missing)
 
 
 def rounds(kafka: Kafka, bundle: Bundle, groups: Groups, stop: threading.Event) -> Iterator[Round]:

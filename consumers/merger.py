@@ -22,7 +22,7 @@ from sifter.consumers.settings import Kafka
 from sifter.errors import SifterError
 from sifter.monitoring.rounds import Round
 from sifter.producers.inputs import REPLAY_MARK
-from sifter.producers.rows import decode_piece
+from sifter.producers.rows import Undecodable, decode_piece
 from sifter.store import offsets, provisional
 from sifter.store.database import connect, sole_writer
 from sifter.store.ledger import Judged, Ledger
@@ -50,7 +50,7 @@ class Merger:
         self._inbox: Inbox[Scores | Votes] = Inbox(
             deployment,
             "merger",
-            {SCORES: decode_scores, VOTES: decode_votes},
+            {SCORES: decode_scores, VOTES: self._decode_votes},
             starts=self._saved,
             on_expiry=self._forgo_scores,
         )
@@ -90,6 +90,14 @@ class Merger:
     def commit(self) -> None:
         """Only so that Kafka's tools show the lag."""
         self._inbox.commit(self._saved)
+
+    def _decode_votes(self, message: bytes) -> Votes:
+        votes, candidates = decode_votes(message), self._topics[CANDIDATES]
+        if votes.partition < len(candidates.partitions):
+            return votes
+        if votes.partition < self._deployment.count_partitions(CANDIDATES):
+            raise SifterError(f"{candidates.name} has gained partitions: start every service again; nothing is lost")
+        raise Undecodable(f"the candidates have no partition {votes.partition}")
 
     def _to_pause(self) -> list[TopicPartition]:
         scores, paused = self._topics[SCORES].partitions, []
@@ -141,8 +149,8 @@ class Merger:
             reason = "the votes never came, so there are no verdicts"
             self._deployment.dead_letter(f"units {last + 1} to {unit - 1} of stream {stream}", reason, lost=True)
         if judged := self._judge(votes) if unit > last else None:
-            for message in encode_verdicts(votes.model, stream, unit, judged, self._ledger.winners(judged)):
-                self._deployment.publish(VERDICTS, message, stream.encode())
+            messages = encode_verdicts(votes.model, stream, unit, judged, self._ledger.winners(judged))
+            self._deployment.publish(VERDICTS, *messages, key=stream.encode())
         with self._connection:
             stored = self._ledger.add_unit(stream, unit, judged) if unit > last else None
             self._save_offsets()

@@ -50,7 +50,7 @@ def rounds(
                 continue
             piece, message = item
             key = piece.stream.encode()
-            deployment.publish(CANDIDATES, message, key, xxhash.xxh32_intdigest(key) + piece.unit)
+            deployment.publish(CANDIDATES, message, key=key, partition=xxhash.xxh32_intdigest(key) + piece.unit)
             journal.acknowledge_oldest()
             yield reading(piece, is_watched(source), clock() - started)
             clock, started = time.monotonic, time.monotonic()

@@ -20,7 +20,7 @@ from sifter.monitoring.events import event
 from sifter.monitoring.settings import Monitoring
 from sifter.monitoring.targets import forget_own
 from sifter.producers.archive import ArchiveWriter
-from sifter.producers.inputs import Input, Tally, archives_of, is_watched
+from sifter.producers.inputs import Files, Input, Tally, archives_of, is_watched
 from sifter.producers.intake import check_input
 from sifter.store.database import connect, sole_writer
 from sifter.store.journal import open_journal, remove_journal
@@ -59,6 +59,8 @@ def run(
                 ArchiveWriter(archive)  # A folder that cannot be made is refused before anything starts.
             for folder in archives_of(source, archive):
                 ledger.add_archive(folder)
+            if isinstance(source, Files):
+                ledger.release_folders(source.paths)
         with join(kafka, "supervisor", identity, stop) as deployment:
             log.info("the deployment's name is %s", kafka.name, extra=event("deployed", name=kafka.name))
             journal = out / f"journal-{kafka.name}.sqlite"

@@ -77,14 +77,23 @@ class Windows:
             piece.candidates_before - unit.size if piece.closes and piece.unit >= self.next and not unit.closed else 0
         )
 
-    def missing(self) -> int | None:
-        """The oldest unit that is incomplete although a later one has begun."""
-        later = max(self.units, default=0)
-        return next((n for n in range(self.next, later) if n not in self.units or not self.units[n].closed), None)
+    def missing(self) -> range:
+        """The oldest unit that is incomplete although a later one has begun.
 
-    def give_up(self, number: int) -> None:
-        """Judge the unit with the pieces that it has."""
-        self.units.setdefault(number, Unit()).closed = True
+        Between chains, where no window needs them, it is all the units before the first that has come.
+        """
+        if not len(self._last_points) and (absent := range(self.next, min(self.units, default=0))):
+            return absent
+        later = max(self.units, default=0)
+        incomplete = (n for n in range(self.next, later) if n not in self.units or not self.units[n].closed)
+        return next((range(n, n + 1) for n in incomplete), range(0))
+
+    def give_up(self, missing: range) -> None:
+        """Judge one unit with the pieces that it has, or pass over several."""
+        if len(missing) > 1:
+            self.next = missing.stop
+        else:
+            self.units.setdefault(missing.start, Unit()).closed = True
 
     def next_window(self) -> tuple[int, Vote] | None:
         """A window that is ready and not yet given out, by the number of its later unit."""

@@ -49,9 +49,10 @@ def run_input(
     if isinstance(source, Files) and not (source.watch or archive) and names_tables(source.paths, bundle):
         return sift_batches(read_tables(source.paths, bundle), out, bundle, workers, on_progress, observe)
     with judging(out, bundle, workers, beams_of(source), observe, is_watched(source)) as judge:
-        if isinstance(source, Files) and not source.watch and not archive and not (out / JOURNAL).exists():
+        if isinstance(source, Files):
             with judge.ledger.connection:
                 judge.ledger.release_folders(source.paths)
+        if isinstance(source, Files) and not source.watch and not archive and not (out / JOURNAL).exists():
             batches = take_in(source, judge.examine, judge.ledger.has_file, str, tally, stop)
             finished = _sift_by_count(batches, judge, partial(on_progress, tally), stop)
         else:

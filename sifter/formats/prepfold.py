@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from sifter.arrays import Floats, compiled
+from sifter.arrays import Floats
+from sifter.compiling import compiled
 from sifter.errors import BadCandidate
 from sifter.formats.fold import DISPERSION_S, Fold, Header
 from sifter.formats.pfd import PROFILE_MEAN, PROFILE_VARIANCE, SAMPLES, Pfd, Triple

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from sifter.arrays import Floats, compiled
+from sifter.arrays import Floats
+from sifter.compiling import compiled
 from sifter.formats.fold import DISPERSION_S
 from sifter.reduction.planes import SIZE
 

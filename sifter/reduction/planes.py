@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from sifter.arrays import Bytes, Floats, compiled
+from sifter.arrays import Bytes, Floats
+from sifter.compiling import compiled
 
 SIZE = 64
 IMAGE_ZERO = 80  # An image's value at a row's mean.

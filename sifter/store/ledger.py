@@ -84,10 +84,11 @@ class Ledger:
         self.connection.execute("INSERT OR IGNORE INTO archives VALUES (?)", (os.fsencode(folder.absolute()),))
 
     def release_folders(self, paths: Iterable[str]) -> None:
-        """Take out of quarantine the folders that a run on `paths` will try to list again."""
+        """Take out of quarantine the folders under `paths` that can now be listed."""
         tops = tuple(os.fsencode(os.path.join(os.path.abspath(path), "")) for path in paths)
         held = self.connection.execute("SELECT path FROM files WHERE id = ''").fetchall()
-        folders = [(path,) for (path,) in held if (path + b"/").startswith(tops) and os.path.isdir(path)]
+        ours = (path for (path,) in held if (path + b"/").startswith(tops))
+        folders = [(path,) for path in ours if os.path.isdir(path) and os.access(path, os.R_OK, effective_ids=True)]
         self.connection.executemany("DELETE FROM files WHERE path = ? AND id = ''", folders)
 
     def add_files(self, files: Iterable[Entry]) -> None:

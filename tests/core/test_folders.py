@@ -124,7 +124,7 @@ def test_results_that_may_only_be_read_can_be_exported_but_not_added_to(tmp_path
 
 
 def test_loops_compile_with_nowhere_to_keep_them(tmp_path):
-    (tmp_path / "loops.py").write_text("from sifter.arrays import compiled\nprint(compiled(lambda x: x + 1)(1))\n")
+    (tmp_path / "loops.py").write_text("from sifter.compiling import compiled\nprint(compiled(lambda x: x + 1)(1))\n")
     environment = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
     tmp_path.chmod(0o555)
     try:
@@ -151,15 +151,25 @@ def test_a_run_that_is_refused_leaves_the_folders_knowledge_alone(tmp_path):
     assert list(out.iterdir()) == [out / "store.lock"]
 
 
-def test_a_folder_that_could_not_be_listed_leaves_the_quarantine_when_it_can(tmp_path):
+@pytest.mark.parametrize("archived", [False, True])
+def test_a_folder_that_could_not_be_listed_leaves_the_quarantine_when_it_can(archived, tmp_path):
     (folder := tmp_path / "beam").mkdir()
     shutil.copy(SYNTHETIC / "msp.pfd", folder)
     folder.chmod(0)
     unprivileged(*COMMAND, "run", folder, "--out", tmp_path / "out", status=3)
     assert "not an archive" in unprivileged(*COMMAND, "replay", folder / "a", "--out", tmp_path / "again", status=1)
     folder.chmod(0o755)
-    sifted = package.sift(folder, tmp_path / "out")
-    assert (len(sifted.results), sifted.quarantined) == (1, [])
+    sifter("run", folder, "--out", tmp_path / "out", *["--archive", tmp_path / "archive"] * archived)
+    assert (len(verdicts_by_name(tmp_path / "out")), reasons(tmp_path / "out")) == (1, {})
+
+
+def test_an_archive_that_is_a_loop_of_links_is_refused_by_name(tmp_path):
+    (loop := tmp_path / "loop").symlink_to(loop)
+    sifter("run", SYNTHETIC / "msp.pfd", "--out", tmp_path / "out", "--archive", tmp_path / "archive")
+    for command in (("run", SYNTHETIC), ("replay", tmp_path / "archive")):
+        refusal = sifter(*command, "--out", tmp_path / "again", "--archive", loop, status=1).stderr
+        assert refusal.startswith("sifter: error:")
+        assert str(loop) in refusal
 
 
 def test_a_file_dated_centuries_ahead_is_sifted(tmp_path):

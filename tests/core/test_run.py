@@ -208,6 +208,12 @@ def test_sifting_leaves_no_telemetry_in_the_home_folder(tmp_path):
     assert list(home.rglob("*")) == []
 
 
+def test_a_run_with_nothing_new_does_not_load_the_compiler(tmp_path):
+    package.sift(FILES[0], tmp_path)
+    script = "import sifter, sys; sifter.sift(*sys.argv[1:]); print('numba' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script, FILES[0], tmp_path], text=True) == "False\n"
+
+
 def test_sifting_loads_no_heavy_or_optional_library(tmp_path):
     heavy = "{'tensorflow', 'keras', 'kafka', 'mpi4py', 'sklearn', 'matplotlib', 'pyarrow', 'fastapi'}"
     script = f"import sifter, sys; sifter.sift(sys.argv[1]); print(sorted({heavy} & set(sys.modules)))"

@@ -34,6 +34,11 @@ def test_options_override_the_environment_which_overrides_the_file(write, monkey
     assert not parse("run", "night", "--out", "out", "--no-watch")["watch"]
 
 
+def test_a_file_from_a_windows_editor_is_read(write, monkeypatch):
+    monkeypatch.setenv("SIFTER_CONFIG", str(write("\ufeff[watch]\r\nenabled = true\r\nidle_s = 7\r\n")))
+    assert parse("run", "night", "--out", "out")["idle"] == 7
+
+
 def test_the_example_file_has_every_key_and_the_true_defaults(write):
     example = (DEPLOY / "sifter.toml").read_text()
     everything = write(text := re.sub(r"(?m)^# (\w+ = )", r"\1", example))

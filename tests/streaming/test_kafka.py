@@ -18,9 +18,9 @@ from streaming.rig import PASSWORD, SESSION_S, assert_same_verdicts, count, free
 
 from sifter.bundle import load_bundle
 from sifter.consumers import dispatcher, merger, scorer, sender
-from sifter.consumers.deployment import CANDIDATES, DEAD_LETTERS, SCORES, VERDICTS, VOTES, join
+from sifter.consumers.deployment import CANDIDATES, DEAD_LETTERS, SCORES, VERDICTS, VOTES, Deployment, join
 from sifter.consumers.jobs import Alone
-from sifter.consumers.messages import decode_scores, encode_scores
+from sifter.consumers.messages import decode_scores, decode_votes, encode_scores, encode_votes
 from sifter.consumers.settings import Kafka
 from sifter.errors import SifterError
 from sifter.producers import rows
@@ -205,6 +205,60 @@ def test_messages_that_cannot_be_decoded_become_dead_letters(night, sifted, serv
         ("scorer", "unknown schema version 2"),
     ]
     assert newer in [message.value for message in services.messages(DEAD_LETTERS)]
+
+
+def test_messages_published_together_may_overtake_each_other(night, sifted, services, monkeypatch, tmp_path):
+    publish, sizes = Deployment.publish, []
+
+    def backwards(deployment, topic, *messages, **options):
+        sizes.append(len(messages))
+        publish(deployment, topic, *messages[::-1], **options)
+
+    (bad := tmp_path / "empty.pfd").touch()
+    services.produce([bad, night])
+    monkeypatch.setattr(Deployment, "publish", backwards)
+    services.score(420)
+    services.cluster(420)
+    services.merge(420)
+    assert max(sizes) > 1
+    assert_same_verdicts(services.out, sifted)
+    assert [row["path"] for row in read_csv(services.out / "quarantine.csv")] == [str(bad)]
+
+
+def test_a_long_run_of_missing_units_is_given_up_at_once(night, services, monkeypatch):
+    monkeypatch.setattr(dispatcher, "_GAP_S", 0)
+    services.produce(sorted(night.glob("*.pfd"))[:5])
+    pieces = [rows.decode_piece(message.value) for message in services.messages(CANDIDATES)]
+    with services.visit() as visit:
+        for piece in sorted(pieces, key=lambda piece: (piece.unit, piece.closes)):
+            visit.publish(CANDIDATES, rows.encode_piece(piece._replace(stream="late", unit=piece.unit + 10**9)))
+    services.score(10)
+    services.cluster(10)
+    services.merge(10)
+    assert count(services.out, "streams WHERE unit = 1000000001") == 1
+    assert {(letter["source"], letter["lost"]) for letter in services.letters()} == {
+        ("units 0 to 999999999 of stream late", "true")
+    }
+
+
+def test_votes_from_a_partition_that_the_merger_does_not_know(night, services):
+    services.produce(sorted(night.glob("*.pfd"))[:5])
+    services.score(5)
+    services.cluster(5)
+    stray = decode_votes(services.messages(VOTES)[0].value)._replace(stream="stray", partition=3)
+    with services.visit() as visit:
+        visit.publish(VOTES, encode_votes(stray))
+        services.merge(5)
+        assert [letter["reason"] for letter in services.letters()] == ["the candidates have no partition 3"]
+
+        next(rounds := merger.rounds(services.kafka, services.bundle, services.out, threading.Event()))
+        with KafkaAdminClient(bootstrap_servers=services.kafka.servers) as admin:
+            admin.create_partitions({visit.topics[CANDIDATES].name: 4})
+        until(lambda: visit.count_partitions(CANDIDATES) == 4, "the new partition")
+        visit.publish(VOTES, encode_votes(stray))
+    with pytest.raises(SifterError, match="has gained partitions"):
+        until(lambda: next(rounds).given, "the votes")
+    assert len(services.letters()) == 1
 
 
 def test_the_dispatcher_commits_only_to_the_oldest_open_window(night, services):
