@@ -31,7 +31,7 @@ def open_review(out: Path) -> float:
 
 
 def time_all(night: Path, count: int, fresh) -> dict[str, float]:
-    out, recorded, archive, replayed, birdies = (fresh() for _ in range(5))
+    out, recorded, archive, replayed, birdies, model = (fresh() for _ in range(6))
     birdies.write_text("50.0 0.01\n")
     times = {"run": measure("run", night, "--out", out).wall_s}
     print(f"{count:,}: {check_verdicts(night, out, least_recall=0.8)}")  # Such coarse folds lose some S/N.
@@ -47,6 +47,8 @@ def time_all(night: Path, count: int, fresh) -> dict[str, float]:
         "export": ("export", out),
         "show": ("show", out, source, "--out", fresh().with_suffix(".png")),
         "evaluate": ("evaluate", night),
+        "train": ("train", night, "--out", model),
+        "change-model": ("change-model", recorded, "--model", model),
         "simulate, a tenth as many": ("simulate", "--archive", fresh(), "-n", count // 10, "--seed", SEED),
     }
     times |= {label: measure(*words).wall_s for label, words in commands.items()}
