@@ -1,5 +1,6 @@
 """Spread a job over the machine's cores, with its results in order and a bounded amount in flight."""
 
+import fcntl
 import multiprocessing
 import os
 import signal
@@ -9,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 from typing import Any, Generic, Self, TypeVar, cast
 
 from threadpoolctl import threadpool_limits
@@ -69,6 +71,7 @@ class Workers(Generic[State]):
                 if is_warm and self.count > 1 and not self._pool:
                     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
                     self._pool = ProcessPoolExecutor(self.count, context, _start_worker, (self._state,))
+                    _widen_pipe(self._pool)
                 pending.append(self.submit(function, task))
                 is_warm = True
             while pending and (task is None or len(pending) > 4 * self.count or pending[0].done()):
@@ -85,6 +88,12 @@ class Workers(Generic[State]):
         done: Future[Result] = Future()
         done.set_result(function(self._state, task))
         return done
+
+
+def _widen_pipe(pool: Any) -> None:
+    """So that a worker leaves a batch's results in one write, and not in ten that each wait for the parent."""
+    with suppress(AttributeError, OSError):  # Only Linux can, and Python does not promise these names.
+        fcntl.fcntl(pool._result_queue._reader, fcntl.F_SETPIPE_SZ, 1 << 20)
 
 
 def _start_worker(state: object) -> None:
