@@ -80,13 +80,15 @@ class Windows:
     def missing(self) -> range:
         """The oldest unit that is incomplete although a later one has begun.
 
-        Between chains, where no window needs them, it is all the units before the first that has come.
+        No window needs the absent units that follow an empty one. They are given together, once that one is let go.
         """
-        if not len(self._last_points) and (absent := range(self.next, min(self.units, default=0))):
-            return absent
-        later = max(self.units, default=0)
-        incomplete = (n for n in range(self.next, later) if n not in self.units or not self.units[n].closed)
-        return next((range(n, n + 1) for n in incomplete), range(0))
+        for number in range(self.next, max(self.units, default=0)):
+            unit, earlier = self.units.get(number), self.units.get(number - 1)
+            if not unit and not (earlier.size if earlier else len(self._last_points)):
+                return range(number, min(self.units))
+            if not (unit and unit.closed):
+                return range(number, number + 1)
+        return range(0)
 
     def give_up(self, missing: range) -> None:
         """Judge one unit with the pieces that it has, or pass over several."""
