@@ -35,7 +35,9 @@ def disturb(running, broker, name, out, flow, add_scorer):
     def kill(command, rank=None):
         pid = running.service(command, rank)
         flow()
+        restarts = running.output.count("starting it again")
         os.kill(pid, signal.SIGKILL)
+        running.says("starting it again", times=restarts + 1)  # Until then, a dying reader could pass for a producer.
         running.service(command, rank, other_than=pid)
 
     def recover():
