@@ -25,7 +25,9 @@ def side_by_side(paths, copies: int, fresh) -> float:
     started = time.perf_counter()
     with ThreadPoolExecutor(copies) as threads:
         list(threads.map(lambda share: measure("run", share, "--out", share / "out", "--workers", 1), shares))
-    return time.perf_counter() - started
+    took_s = time.perf_counter() - started
+    assert sum(len((share / "out/verdicts.csv").read_text().splitlines()) - 1 for share in shares) == len(paths)
+    return took_s
 
 
 def main() -> None:
