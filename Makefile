@@ -34,13 +34,11 @@ test: .venv/.dev
 fuzz: .venv/.fuzz
 	PYTHONPATH=tests $(BIN)/python -m fuzz
 
-# mypy and the layer check need the installed shape: one package, with the other three folders inside it.
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	shape=$$(mktemp -d) && trap 'rm -rf "$$shape"' EXIT && \
-	cp -Rp sifter pyproject.toml "$$shape" && cp -Rp producers consumers models "$$shape/sifter" && cd "$$shape" && \
-	"$(CURDIR)/$(BIN)/mypy" --cache-dir "$(CURDIR)/.mypy_cache" sifter && "$(CURDIR)/$(BIN)/lint-imports" --no-cache
+	$(BIN)/mypy sifter
+	$(BIN)/lint-imports --no-cache
 
 model: .venv/.dev
 	rm -rf build/model

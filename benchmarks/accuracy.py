@@ -15,19 +15,19 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import average_precision_score
 
-from sifter import stages
-from sifter.bundle import load_bundle
+from sifter.base.workers import Workers
 from sifter.models import summaries
 from sifter.models.datasets import Injections, load_dataset
 from sifter.models.evaluation import BRANCHES, draw_test_snr, evaluate
 from sifter.models.examples import simulate_examples
 from sifter.models.presets import PRESETS
 from sifter.models.summaries import TextTable
+from sifter.pipeline import stages
 from sifter.producers.simulator.folds import draw_fold
 from sifter.producers.simulator.night import plan_night
 from sifter.reduction.record import RECORD, reduce
-from sifter.verdicts import VERDICTS
-from sifter.workers import Workers
+from sifter.scoring.bundle import load_bundle
+from sifter.scoring.verdicts import VERDICTS
 
 NIGHT_SEED = 5151
 ABLATION_EXAMPLES = 40_000

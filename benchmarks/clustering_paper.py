@@ -17,7 +17,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from sifter import stages
 from sifter.clustering.fusion import two_views
 from sifter.clustering.hybrid import OUTLIER, cluster
 from sifter.models.datasets import load_dataset
@@ -27,6 +26,7 @@ from sifter.models.presets import TABLE_PRESETS
 from sifter.models.splits import deal_folds
 from sifter.models.summaries import TextTable, spell
 from sifter.models.training import Recipe, fit
+from sifter.pipeline import stages
 
 SEED = 1
 ROUNDS = 10

@@ -10,25 +10,29 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 from urllib.request import ProxyHandler, build_opener
 
 from prometheus_client.utils import floatToGoString
 
-from sifter import embedded
-from sifter.bundle import Bundle, load_bundle
-from sifter.consumers import dispatcher, merger, scorer, sender
+from sifter.consumers import dispatcher, merger, scorer
 from sifter.consumers.jobs import Alone
-from sifter.consumers.settings import Kafka
+from sifter.monitoring.embedded import EmbeddedRounds
 from sifter.monitoring.monitor import monitor
 from sifter.monitoring.rounds import CLUSTER, MERGE, READ, SCORE, Observe, Round
-from sifter.monitoring.settings import Monitoring
 from sifter.monitoring.targets import announced, target_file
-from sifter.producers.inputs import Files, Tally
+from sifter.pipeline import embedded
+from sifter.pipeline.results import ResultFolder
+from sifter.producers import kafka as producer
+from sifter.producers.folder import FolderProducer
 from sifter.producers.simulator.files import write_night
 from sifter.producers.simulator.night import plan_night
 from sifter.producers.simulator.setups import Shape
+from sifter.scoring.bundle import Bundle, load_bundle
+from sifter.spec.run import Input, Metrics, RunSpec
 
 SCRAPE_EVERY_S, SCRAPES = 10.0, 50
 
@@ -43,7 +47,7 @@ def measure(service: str, last_stage: str, count: int, work: Callable[[Observe],
         spent_s += time.thread_time() - started
 
     with tempfile.TemporaryDirectory() as folder:
-        settings = Monitoring(port=0, target_file=target_file(Path(folder), service))
+        settings = Metrics(port=0, file=target_file(Path(folder), service))
         with monitor(settings, service) as observe:
             started = time.process_time()
             work(timed)
@@ -67,14 +71,21 @@ def drive(stage: str, rounds: Iterator[Round], count: int, stop: threading.Event
             stop.set()
 
 
-def measure_services(servers: str, bundle: Bundle, source: Files, count: int, folder: Path) -> None:
+def sift_embedded(spec: RunSpec, bundle: Bundle, observe: Observe) -> None:
+    """The run reports to our timed monitor, in place of its own."""
+    with patch.object(embedded, "monitor_embedded_run", lambda *_: nullcontext(EmbeddedRounds(observe, 1, False))):
+        embedded.sift(spec, bundle)
+
+
+def measure_services(spec: RunSpec, bundle: Bundle, count: int) -> None:
     """One after another in this process, each flat out."""
-    kafka, stop = Kafka(servers, f"bench-{secrets.token_hex(4)}", retention_hours=1), threading.Event()
+    spec = spec.changed({"kafka.name": f"bench-{secrets.token_hex(4)}", "kafka.retention_hours": 1})
+    stop = threading.Event()
     for service, stage, rounds in (
-        ("producer", READ, sender.rounds(kafka, bundle, source, folder / "journal.sqlite", 1, Tally(), stop)),
-        ("scorer", SCORE, scorer.rounds(kafka, bundle, stop)),
-        ("clusterer", CLUSTER, dispatcher.rounds(kafka, bundle, Alone(bundle), stop)),
-        ("merger", MERGE, merger.rounds(kafka, bundle, folder / "merged", stop)),
+        ("producer", READ, producer.rounds(spec, bundle, FolderProducer(spec.input.paths), stop)),
+        ("scorer", SCORE, scorer.rounds(spec, bundle, stop)),
+        ("clusterer", CLUSTER, dispatcher.rounds(spec, bundle, Alone(bundle), stop)),
+        ("merger", MERGE, merger.rounds(spec, bundle, ResultFolder(spec, bundle.identity), stop)),
     ):
         stop.clear()
         measure(service, stage, count, partial(drive, stage, rounds, count, stop))
@@ -89,13 +100,16 @@ def main() -> None:
         folder, count = Path(name), arguments.n
         # Small files are the quickest to read, which makes monitoring's share the largest.
         write_night(plan_night(count, 1, None, Shape(16, 16, 64)), folder / "night")
-        source = Files((str(folder / "night"),))
-        embedded.run_input(source, folder / "warm", bundle, 1)
+        spec = RunSpec(Input((str(folder / "night"),), workers=1, journal=folder / "journal.sqlite"))
+        embedded.sift(spec.changed({"results.folder": folder / "warm"}), bundle)
         print("CPU time: us a candidate, of them monitoring; ms a scrape; monitoring's share")
-        run = partial(embedded.run_input, source, folder / "out", bundle, 1)
-        measure("embedded", MERGE, count, lambda observe: run(observe=observe))
+        measure(
+            "embedded", MERGE, count, partial(sift_embedded, spec.changed({"results.folder": folder / "out"}), bundle)
+        )
         if arguments.kafka:
-            measure_services(arguments.kafka, bundle, source, count, folder)
+            measure_services(
+                spec.changed({"results.folder": folder / "merged", "kafka.servers": arguments.kafka}), bundle, count
+            )
 
 
 if __name__ == "__main__":

@@ -19,10 +19,11 @@ import numpy as np
 import xxhash
 from harness import REPEATS, SEED
 
-from sifter import stages
-from sifter.bundle import Bundle, load_bundle
-from sifter.consumers.jobs import Alone, Groups, Vote, warm_up
+from sifter.consumers.jobs import Alone, Groups, warm_up
 from sifter.consumers.launch import find_mpiexec
+from sifter.pipeline import stages
+from sifter.pipeline.windows import Window
+from sifter.scoring.bundle import Bundle, load_bundle
 
 UNITS = 48
 
@@ -36,7 +37,7 @@ def units_of(bundle: Bundle) -> list[np.ndarray]:
 def judge_all(bundle: Bundle, groups: Groups) -> tuple[float, str]:
     """The least seconds in which the groups judge every window, and the hash of their votes."""
     units, times = units_of(bundle), []
-    windows = [Vote(*pair) for pair in pairwise([units[0][:0], *units, units[0][:0]])]
+    windows = [Window(0, *pair) for pair in pairwise([units[0][:0], *units, units[0][:0]])]
     for _ in range(REPEATS):
         started, waiting, busy, votes = time.perf_counter(), list(enumerate(windows))[::-1], {}, {}
         while waiting or busy:
@@ -50,7 +51,7 @@ def judge_all(bundle: Bundle, groups: Groups) -> tuple[float, str]:
                 time.sleep(0.001)
         times.append(time.perf_counter() - started)
     return min(times), xxhash.xxh3_64_hexdigest(
-        b"".join(v.tobytes() for _, both in sorted(votes.items()) for v in both)
+        b"".join(v.tobytes() for _, both in sorted(votes.items()) for v in (both.earlier, both.later))
     )
 
 
@@ -58,7 +59,7 @@ def main() -> None:
     bundle, cores = load_bundle(), len(os.sched_getaffinity(0))
     warm_up(bundle)
     points, started = np.concatenate(units_of(bundle)), time.perf_counter()
-    stages.vote(bundle, points[:0], points)
+    stages.vote(bundle, Window(0, points[:0], points))
     whole_s = time.perf_counter() - started
     serial_s, expected = judge_all(bundle, Alone(bundle))
     print(f"{len(points):,} points on {cores} cores: {whole_s:.2f} s as one set, {serial_s:.2f} s window by window")

@@ -9,6 +9,7 @@ python benchmarks/sources.py real FOLDER          the real candidates, as they a
 import argparse
 import csv
 import math
+import sys
 import time
 import tracemalloc
 from collections import Counter, defaultdict
@@ -20,8 +21,7 @@ import numpy as np
 import xxhash
 
 import sifter
-from sifter import embedded, stages
-from sifter.bundle import load_bundle
+from sifter.pipeline import stages
 from sifter.producers.simulator import night as nights
 from sifter.producers.simulator.folds import draw_fold
 from sifter.producers.simulator.population import draw_trial
@@ -30,13 +30,16 @@ from sifter.producers.simulator.render import Pointing, to_fold
 from sifter.producers.simulator.scenes import pulsar_scene
 from sifter.producers.simulator.setups import Setup
 from sifter.reduction.record import reduce
+from sifter.scoring.bundle import load_bundle
+from sifter.scoring.verdicts import ACCEPT, OUTCOME, REJECT, REVIEW
 from sifter.sources.queue import INTERFERENCE, KNOWN
-from sifter.store import knowledge
 from sifter.store.database import connect
-from sifter.store.ledger import Judged, Ledger
 from sifter.store.sources import GROUPING, current_grouping
-from sifter.stream import Batch, Entry
-from sifter.verdicts import ACCEPT, OUTCOME, REJECT, REVIEW
+from sifter.store.writer import open_writer
+from sifter.stream.batches import Batch, Candidates, Entry
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+from driving import give_knowledge, judged, sift_batches, store_unit
 
 FALSE_ACCEPTS, FALSE_REVIEWS = 20e-5, 60e-5  # Of the non-pulsars in a filled store.
 POOL = 3000  # Rendered non-pulsars, whose arrays a filled store's others borrow.
@@ -108,10 +111,11 @@ def whole_night(options, folder):
             indices, started = range(start, min(start + 64, options.n)), time.process_time()
             folds = [draw_fold(night, index)[0] for index in indices]
             rendering_s += time.process_time() - started
-            yield Batch([entry(index) for index in indices], (np.concatenate([reduce(fold) for fold in folds]),))
+            records = np.concatenate([reduce(fold) for fold in folds])
+            yield Batch(Candidates([entry(index) for index in indices], {"records": records}))
 
     started = time.process_time()
-    embedded.sift_batches(batches(), folder, load_bundle(), workers=1)
+    sift_batches(batches(), folder, load_bundle())
     run_s = time.process_time() - started - rendering_s
     print(f"the run, without simulating or reading files: {run_s:.1f} s of processor time")
     print(f"grouping is {report_night(folder, night) / run_s:.1%} of it")
@@ -131,8 +135,7 @@ def fill(folder, night):
     bins_off = abs(1 / records["period_s"][:, None] - 1 / night.birdies_s).min(axis=1) * nights.RECEIVER.duration_s
     at_birdie = (bins_off < 0.4) & np.array([truth.kind in ("periodic", "narrowband") for truth in truths])
     slots = {}
-    with connect(folder, create=True) as connection:
-        ledger = Ledger(connection, bundle.identity)
+    with open_writer(folder, bundle.identity) as store:
         for unit, start in enumerate(range(0, count, bundle.unit_size)):
             indices = range(start, min(start + bundle.unit_size, count))
             rows = borrowed[indices]
@@ -153,9 +156,9 @@ def fill(folder, night):
             passed = [luck < FALSE_ACCEPTS, luck < FALSE_ACCEPTS + FALSE_REVIEWS]
             verdicts["verdict"][fake] = np.select(passed, [ACCEPT, REVIEW], REJECT)
             verdicts["score"][fake] = np.select(passed, [0.7, 0.3], 0.05) * rng.uniform(0.8, 1, len(fake))
-            with connection:
-                entries = [entry(index) for index in indices]
-                ledger.add_unit("filled", unit, Judged(entries, batch, points[rows], rows % 100, verdicts))
+            verdicts["verdict_reason"][fake] = ""
+            entries = [entry(index) for index in indices]
+            store_unit(store, "filled", unit, judged(entries, batch, points[rows], rows % 100, verdicts))
 
 
 def filled_night(options, folder):
@@ -163,7 +166,7 @@ def filled_night(options, folder):
     if not (folder / "store.sqlite").exists():
         fill(folder, night)
     if options.catalog:
-        knowledge.remember(folder, [options.catalog])
+        give_knowledge(folder, [options.catalog])
     report_night(folder, night)
     if options.memory:
         (folder / GROUPING).unlink()
@@ -187,10 +190,10 @@ def neighbours(options, folder):
     records, outcomes = np.concatenate(records), np.zeros(len(records), OUTCOME)
     outcomes["verdict"] = ACCEPT
     (folder / "known.csv").write_text("\n".join(lines))
-    knowledge.remember(folder, [folder / "known.csv"])
-    with connect(folder, create=True) as connection, connection:
+    give_knowledge(folder, [folder / "known.csv"])
+    with open_writer(folder, "none") as store:
         entries, zeros = [entry(index) for index in range(len(records))], np.zeros((len(records), 1))
-        Ledger(connection, "none").add_unit("pairs", 0, Judged(entries, records, zeros, zeros[:, 0], outcomes))
+        store_unit(store, "pairs", 0, judged(entries, records, zeros, zeros[:, 0], outcomes))
     homes = {number: listed for number, (listed, _) in regroup(folder)[0].by_member().items()}
     pairs = [(homes[2 * trial + 1], homes[2 * trial + 2]) for trial in range(len(places))]
     print(f"{len(pairs)} pairs; the known one is named in {sum(known.source.status == KNOWN for known, _ in pairs)}")
@@ -200,7 +203,7 @@ def neighbours(options, folder):
 def real(options, folder):
     with (options.data / "labels.csv").open() as file:
         labels = {row["path"].encode(): row for row in csv.DictReader(file)}
-    knowledge.remember(folder, [options.data / "catalogue/psrcat.db"])
+    give_knowledge(folder, [options.data / "catalogue/psrcat.db"])
     sifter.sift([options.data / "pfd", options.data / "phcx"], folder)
     assert len(regroup(folder)[2]) == len(labels), "a labelled file has no verdict"
 

@@ -38,8 +38,8 @@ from harness import (
 )
 from kafka import KafkaConsumer, TopicPartition
 
-from sifter.bundle import load_bundle
 from sifter.consumers.launch import find_mpiexec
+from sifter.scoring.bundle import load_bundle
 
 SILENCE_S = 15  # Longer than the scorers' session time-out.
 PACES = {35: 120, 350: 20}  # Files a second, and for how many seconds.
@@ -155,8 +155,8 @@ def stages(rig: Rig) -> None:
             held.callback(tell, command, signal.SIGCONT)
         services.start("produce", rig.files[0].parent, "--workers", 1)
         time_alone("produce", lambda: " stopped" in (services.folder / "produce.log").read_text())
-        pieces = messages("candidates")
-        time_alone("score", lambda: messages("scores") >= pieces)
+        chunks = messages("candidates")
+        time_alone("score", lambda: messages("scores") >= chunks)
         time_alone("cluster", lambda: messages("votes") > units)
         time_alone("merge", lambda: services.stored() == count)
     del os.environ["SIFTER_KAFKA_SESSION_TIMEOUT_MS"]

@@ -2,45 +2,58 @@
 
 import threading
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from secrets import token_hex
 
 from kafka import TopicPartition
 
-from sifter.consumers.deployment import CANDIDATES, join
-from sifter.consumers.inbox import Inbox
-from sifter.consumers.settings import Kafka
-from sifter.errors import SifterError
+from sifter.base.errors import SifterError
+from sifter.base.folders import check_writable, locked
 from sifter.monitoring.rounds import Round
-from sifter.producers.archive import ArchiveWriter, part_name
-from sifter.producers.rows import decode_piece
-from sifter.store.database import sole_writer
+from sifter.spec.run import Kafka
+from sifter.wire.archive import ArchiveWriter, part_name
+from sifter.wire.client import connect_to_kafka
+from sifter.wire.consumer import Consumer
+from sifter.wire.rows import decode_chunk
+from sifter.wire.state import announce_archive
+from sifter.wire.topics import CANDIDATES
 
 
-def rounds(kafka: Kafka, folder: Path, follow: bool, stop: threading.Event) -> Iterator[Round]:
-    """Unless it is to `follow` the topic, it ends at the present end. A unit is archived when it is complete."""
-    with join(kafka, "archiver", None, stop) as deployment:
-        writer = ArchiveWriter(folder)
-        with sole_writer(folder, ".lock"):
-            inbox = Inbox(deployment, f"archiver.{_identity(folder)}", {CANDIDATES: decode_piece})
-            ends = deployment.ends(CANDIDATES)
-            unwritten: dict[str, tuple[TopicPartition, int, int]] = {}  # A part's first message, and its candidates.
-            while not stop.is_set() and (follow or any(inbox.positions[p] < end for p, end in ends.items())):
-                taken = given = 0
-                for partition, offset, piece in inbox.take():
-                    _, first, count = unwritten.pop(part_name(piece), (partition, offset, 0))
-                    taken, count = taken + len(piece.candidates), count + len(piece.candidates)
-                    if writer.add(piece):
-                        given += count
-                    else:
-                        unwritten[part_name(piece)] = partition, first, count
-                inbox.commit({partition: first for partition, first, _ in sorted(unwritten.values(), reverse=True)})
-                held = sum(count for *_, count in unwritten.values())
-                yield Round(taken, given, held, inbox.lag, inbox.busy_s())
+@dataclass(order=True)
+class _OpenPart:
+    """A part of the archive that is not complete yet, and so not on the disk."""
+
+    partition: TopicPartition
+    first_offset: int
+    candidates: int = 0
+
+
+def rounds(settings: Kafka, folder: Path, follow: bool, stop: threading.Event) -> Iterator[Round]:
+    """Unless it is to `follow` the topic, the archiver ends where the topic ended when it started."""
+    check_writable(folder, "an archive")
+    with connect_to_kafka(settings, "archiver", stop) as kafka, locked(folder / ".lock"):
+        announce_archive(kafka, folder)
+        writer, ends = ArchiveWriter(folder), kafka.ends(CANDIDATES)
+        consumer = Consumer(kafka, f"archiver.{_identity(folder)}", {CANDIDATES: decode_chunk})
+        open_parts: dict[str, _OpenPart] = {}
+        while not stop.is_set() and (follow or any(consumer.positions[p] < end for p, end in ends.items())):
+            taken = given = 0
+            for partition, offset, chunk in consumer.poll():
+                open_parts.setdefault(part_name(chunk), _OpenPart(partition, offset)).candidates += len(
+                    chunk.candidates
+                )
+                taken += len(chunk.candidates)
+                if writer.add(chunk):
+                    given += open_parts.pop(part_name(chunk)).candidates
+            # The oldest open part of each partition comes last, so its offset is the one that is committed.
+            consumer.commit({part.partition: part.first_offset for part in sorted(open_parts.values(), reverse=True)})
+            held = sum(part.candidates for part in open_parts.values())
+            yield Round(taken, given, held, consumer.lag, consumer.busy_s())
 
 
 def _identity(folder: Path) -> str:
-    """Kept in the folder, so that a new archive starts from the topic's beginning even under an old one's name."""
+    """The name of this archive's consumer group. A new folder has a new one, and so starts from the beginning."""
     path = folder / ".identity"
     try:
         if not path.exists() or not path.read_text():

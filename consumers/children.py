@@ -12,8 +12,9 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from sifter.errors import SifterError
-from sifter.monitoring.events import event
+from sifter.base.errors import SifterError
+from sifter.base.log import event
+from sifter.spec.variables import environment_without_settings
 
 _FAULTS = (1, 2)  # The exit statuses of a service that has said what is wrong. Starting it again would not mend that.
 _MOST_STARTS, _WITHIN_S = 10, 60.0
@@ -29,13 +30,15 @@ class Child:
         self._start()
 
     def status(self) -> int | None:
-        """None while it runs. Raises if it has failed."""
-        if (status := self._process.poll()) in _FAULTS:
+        """The child's exit status, or None while it runs. Raises if it has failed."""
+        status = self._process.poll()
+        if status in _FAULTS:
             raise SifterError(f"the {self.name} failed, for the reason above; a restart takes up where it stopped")
         return status
 
     def keep_running(self) -> None:
-        if (status := self.status()) is None:
+        status = self.status()
+        if status is None:
             return
         if len(self._starts) == _MOST_STARTS and time.monotonic() - self._starts[0] < _WITHIN_S:
             raise SifterError(
@@ -59,12 +62,13 @@ class Child:
             self._process.wait()
 
     def _start(self) -> None:
-        """In a session of its own, so that Ctrl-C reaches only the parent, which stops its children in order."""
+        """A child has its own process group, so Ctrl-C reaches only the parent, which stops its children in order."""
         self._starts.append(time.monotonic())
         prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
         self._process = subprocess.Popen(
             self._command,
             stdin=subprocess.DEVNULL,
+            env=environment_without_settings(),
             start_new_session=True,
             preexec_fn=partial(prctl, _PR_SET_PDEATHSIG, int(signal.SIGTERM)) if prctl else None,
         )

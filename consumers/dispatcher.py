@@ -4,189 +4,199 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from kafka import TopicPartition
 
-from sifter.arrays import Floats
-from sifter.bundle import Bundle
-from sifter.consumers.deployment import CANDIDATES, MAX_MESSAGE_BYTES, STATE, VOTES, Deployment, join
-from sifter.consumers.inbox import WAIT_S, Inbox, place
-from sifter.consumers.jobs import Fuse, Groups, Job
-from sifter.consumers.messages import decode_votes, encode_votes
-from sifter.consumers.settings import Kafka
-from sifter.consumers.windows import Part, Windows
-from sifter.errors import SifterError
+from sifter.base.arrays import Records
+from sifter.base.errors import SifterError
+from sifter.consumers.jobs import Fused, Groups, Job, Unfused
+from sifter.consumers.streams import FollowedStream
 from sifter.monitoring.rounds import Round
-from sifter.producers.rows import Undecodable, decode_piece
+from sifter.pipeline.windows import Rows
+from sifter.scoring.bundle import Bundle
+from sifter.spec.run import RunSpec
+from sifter.wire.client import KafkaClient
+from sifter.wire.consumer import POLL_S, Consumer
+from sifter.wire.messages import decode_votes, encode_votes
+from sifter.wire.rows import Undecodable, decode_chunk
+from sifter.wire.state import join_deployment, votes_messages
+from sifter.wire.topics import CANDIDATES, MAX_MESSAGE_BYTES, STATE, VOTES, describe_place
 
-_FUSED_AT_ONCE = 512  # Candidates in a job.
-_SPARE_UNITS = 16  # Beyond two for each group. With more held, only what the oldest windows lack is read.
-_BUSY_WAIT_S, _PROBE_S = 0.05, 0.001  # While groups work, MPI is asked often and Kafka seldom: it costs more.
-_GAP_S = 2.0  # How long a unit may be missing before the topic's ends are asked for.
-_VOTE_BYTES = 48  # A candidate's in a message, at most, without its point.
+_FUSED_AT_ONCE = 512  # A job of fusion has about so many candidates.
+_SPARE_UNITS = 16  # So many units may be held beyond the two that each group works on; see `_pause_if_full`.
+_BUSY_WAIT_S, _PROBE_S = 0.05, 0.001  # While groups work, MPI is asked often and Kafka, which costs more, seldom.
+_GAP_S = 2.0  # A unit may be missing for so long before the dispatcher checks whether it can still come.
+_VOTE_BYTES = 48  # A candidate's votes take at most so much of a message, apart from its point.
 
 
-@dataclass
-class _Gap:
-    later: int  # A unit that had begun
-    since: float  # by this time,
-    ends: dict[TopicPartition, int] | None = None  # and the topic's ends after it.
+def rounds(spec: RunSpec, bundle: Bundle, groups: Groups, stop: threading.Event) -> Iterator[Round]:
+    if bundle.unit_size * (_VOTE_BYTES + 4 * bundle.references.points.shape[1]) > MAX_MESSAGE_BYTES:
+        raise SifterError(f"the votes of this model's units of {bundle.unit_size:,} do not fit in a Kafka message")
+    with join_deployment(spec.kafka, "clusterer", bundle.identity, stop) as kafka:
+        dispatcher = Dispatcher(kafka, bundle.identity, groups)
+        while True:
+            is_stopping = stop.is_set()
+            yield dispatcher.round(is_stopping)
+            if is_stopping and not dispatcher.busy:
+                return
 
 
 class Dispatcher:
-    def __init__(self, deployment: Deployment, bundle: Bundle, groups: Groups) -> None:
-        self._deployment, self._model, self._groups = deployment, bundle.identity, groups
-        self._partitions = deployment.topics[CANDIDATES].partitions
-        self._streams: dict[str, Windows] = {}
-        self._open: dict[str, Windows] = {}  # Those that hold units.
-        for message in deployment.state():
+    def __init__(self, kafka: KafkaClient, model: str, groups: Groups) -> None:
+        self._kafka, self._model, self._groups = kafka, model, groups
+        self._partitions = kafka.topics[CANDIDATES].partitions
+        self._streams: dict[str, FollowedStream] = {}
+        self._open: dict[str, FollowedStream] = {}  # These streams hold units that lack their votes.
+        for message in votes_messages(kafka):
             try:
                 last = decode_votes(message.value or b"")
             except Undecodable as error:
-                source = place(TopicPartition(message.topic, message.partition), message.offset)
-                deployment.dead_letter(source, str(error), message.value or b"")
+                place = describe_place(TopicPartition(message.topic, message.partition), message.offset)
+                kafka.dead_letter(place, str(error), message.value or b"")
             else:
-                self._streams[last.stream] = Windows(self._model, last.stream, last)
-        self._inbox = Inbox(deployment, "clusterer", {CANDIDATES: decode_piece})
-        self._unfused: deque[Part] = deque()
-        self.busy: dict[int, Callable[..., None]] = {}  # What to do with each working group's answer.
+                self._streams[last.stream] = FollowedStream(last.stream, last)
+        self._consumer = Consumer(kafka, "clusterer", {CANDIDATES: decode_chunk})
+        self._unfused: deque[tuple[Rows[int], Records]] = deque()
+        self.busy: dict[int, Callable[[Any], None]] = {}  # Each working group has a function that takes its answer.
         self._started_at, self._busy_s = [0.0] * groups.count, [0.0] * groups.count
-        self._gaps: dict[str, _Gap] = {}
         self._has_work = False
 
-    def round(self, stopping: bool) -> Round:
+    def round(self, is_stopping: bool) -> Round:
         taken = 0
-        if not stopping and sum(part.count for part in self._unfused) < _FUSED_AT_ONCE * self._groups.count:
+        if not is_stopping and sum(rows.count for rows, _ in self._unfused) < _FUSED_AT_ONCE * self._groups.count:
             taken = self._take()
-        deadline = time.monotonic() + (0 if taken or self._has_work else _BUSY_WAIT_S)
-        while not (worked := self._collect()) and self.busy and time.monotonic() < deadline:
-            time.sleep(_PROBE_S)
-        if not stopping:
+        has_answers = self._collect(0 if taken or self._has_work else _BUSY_WAIT_S)
+        if not is_stopping:
             self._close_gaps()
-            worked |= self._hand_out() and self._collect()
+            self._hand_out()
+            has_answers |= self._collect(0)
         given = self._publish()
-        self._has_work = worked or bool(given)
-        if stopping or self._inbox.commit_is_due:
+        self._has_work = has_answers or bool(given)
+        if is_stopping or self._consumer.commit_is_due:
             self._commit()
-        units = [unit for windows in self._open.values() for unit in windows.units.values()]
         busy_s, self._busy_s = self._busy_s, [0.0] * self._groups.count
         return Round(
             taken,
             given,
-            held=sum(unit.size for unit in units),
-            lag=self._inbox.lag,
+            held=sum(stream.windows.held_candidates for stream in self._open.values()),
+            lag=self._consumer.lag,
             busy_s=sum(busy_s),
             workers=self._groups.count,
-            windows=sum(unit.first is None for unit in units),
+            windows=sum(stream.windows.open_windows for stream in self._open.values()),
             group_busy_s=busy_s,
             awaits_answer=bool(self.busy),
         )
 
     def _take(self) -> int:
-        waiting = [windows for windows in self._open.values() if max(windows.units) > windows.next + 1]
-        if sum(len(windows.units) for windows in waiting) > _SPARE_UNITS + 2 * self._groups.count:
-            self._inbox.pause([p for p in self._partitions if not any(w.needs(p.partition) for w in waiting)])
-        else:
-            self._inbox.pause([])
+        """Poll for chunks. Returns how many new candidates they brought."""
+        self._pause_if_full()
         taken = 0
-        wait_s = 0 if self._has_work or self.busy else WAIT_S
-        for (_, partition), offset, piece in self._inbox.take(wait_s):
-            windows = self._streams.setdefault(piece.stream, Windows(self._model, piece.stream))
-            if lacking := windows.lacking(piece):
+        for message in self._consumer.poll(0 if self._has_work or self.busy else POLL_S):
+            chunk = message.content
+            stream = self._streams.setdefault(chunk.stream, FollowedStream(chunk.stream))
+            lacking = stream.lacking(chunk)
+            if lacking:
                 reason = f"{lacking:,} of its candidates never came, so it is judged without them"
-                self._deployment.dead_letter(f"unit {piece.unit} of stream {piece.stream}", reason, lost=True)
-            if part := windows.add(partition, offset, piece):
-                self._unfused.append(part)
-                taken += part.count
-            if windows.units:
-                self._open[piece.stream] = windows
+                self._kafka.dead_letter(f"unit {chunk.unit} of stream {chunk.stream}", reason, lost=True)
+            rows = stream.add(message)
+            if rows:
+                self._unfused.append((rows, chunk.candidates["records"]))
+                taken += rows.count
+            if stream.windows.units:
+                self._open[chunk.stream] = stream
         return taken
 
-    def _hand_out(self) -> bool:
+    def _pause_if_full(self) -> None:
+        """Bound the memory when some partitions run ahead of others.
+
+        Units are voted on in order, so those that come early pile up. Once too many have, a partition is read only
+        if it may still hold a part of a stream's oldest window.
+        """
+        behind = [s for s in self._open.values() if max(s.windows.units) > s.windows.oldest + 1]
+        is_full = sum(len(stream.windows.units) for stream in behind) > _SPARE_UNITS + 2 * self._groups.count
+        ahead = (p for p in self._partitions if all(s.is_past(p.partition, s.windows.oldest + 1) for s in behind))
+        self._consumer.pause(list(ahead) if is_full else [])
+
+    def _hand_out(self) -> None:
         for group in range(self._groups.count):
-            if group not in self.busy and (work := self._next_job()):
+            work = None if group in self.busy else self._next_job()
+            if work:
                 job, self.busy[group] = work
                 self._started_at[group] = time.monotonic()
                 self._groups.start(group, job)
-        return bool(self.busy)
 
-    def _next_job(self) -> tuple[Job, Callable[..., None]] | None:
-        for windows in self._open.values():
-            if window := windows.next_window():
-                return window[1], partial(windows.add_votes, window[0])
-        parts: list[Part] = []
-        while self._unfused and sum(part.count for part in parts) < _FUSED_AT_ONCE:
-            parts.append(self._unfused.popleft())
-        if not parts:
-            return None
-        return Fuse(np.concatenate([p.records for p in parts if p.records is not None])), partial(_add_points, parts)
+    def _next_job(self) -> tuple[Job, Callable[[Any], None]] | None:
+        """A job and the function that takes its answer. Windows come first, since their votes free memory."""
+        for stream in self._open.values():
+            window = stream.windows.next_window()
+            if window:
+                return window, stream.windows.add_votes
+        chosen: list[Rows[int]] = []
+        records = []
+        while self._unfused and sum(rows.count for rows in chosen) < _FUSED_AT_ONCE:
+            rows, own_records = self._unfused.popleft()
+            chosen.append(rows)
+            records.append(own_records)
+        return (Unfused(np.concatenate(records)), partial(_fill_points, chosen)) if chosen else None
 
-    def _collect(self) -> bool:
-        answered = False
-        for group in list(self.busy):
-            if answer := self._groups.answer(group):
-                self._busy_s[group] += time.monotonic() - self._started_at[group]
-                self.busy.pop(group)(*answer)
-                answered = True
-        return answered
+    def _collect(self, wait_s: float) -> bool:
+        """Take the groups' answers, waiting up to so long for the first. Returns whether there were any."""
+        deadline, working = time.monotonic() + wait_s, len(self.busy)
+        while True:
+            for group in list(self.busy):
+                answer = self._groups.answer(group)
+                if answer:
+                    self._busy_s[group] += time.monotonic() - self._started_at[group]
+                    self.busy.pop(group)(answer)
+            has_answers = len(self.busy) < working
+            if has_answers or not self.busy or time.monotonic() >= deadline:
+                return has_answers
+            time.sleep(_PROBE_S)
 
     def _publish(self) -> int:
         given = 0
-        for stream, windows in list(self._open.items()):
-            for votes in windows.finished():
+        for stream in list(self._open.values()):
+            for votes in stream.votes(self._model):
                 message = encode_votes(votes)
-                for topic in (VOTES, STATE):  # A restart takes up after the votes in STATE, so they go there last.
-                    self._deployment.publish(topic, message, key=stream.encode())
+                for topic in (VOTES, STATE):  # A restart resumes after the votes in STATE, so they go there last.
+                    self._kafka.publish(topic, message, key=stream.name.encode())
                 given += len(votes.offsets)
-            if not windows.units:
-                del self._open[stream]
-                self._gaps.pop(stream, None)
+            if not stream.windows.units:
+                del self._open[stream.name]
         return given
 
     def _commit(self) -> None:
-        """Only up to the oldest unit that lacks acknowledged votes."""
-        units = [unit for windows in self._open.values() for unit in windows.units.values()]
-        starts = sorted((u.first_offset, u.partition) for u in units if u.first_offset is not None)
-        self._inbox.commit({self._partitions[partition]: offset for offset, partition in reversed(starts)})
+        """Each partition is committed only up to its oldest unit whose votes Kafka has not acknowledged."""
+        places = (place for stream in self._open.values() for place in stream.places.values())
+        oldest_last = sorted(places, key=lambda place: -place.first_offset)
+        self._consumer.commit({self._partitions[place.partition]: place.first_offset for place in oldest_last})
 
     def _close_gaps(self) -> None:
-        """A producer begins a unit only when the last is acknowledged.
+        """Stop waiting for chunks that will never come, as when they have expired.
 
-        So once a later unit has been seen, what is not found before the ends of the partitions will never come.
+        A producer begins a unit only when Kafka has acknowledged the one before. So once a later unit has been seen,
+        a chunk that is not found before the present ends of the partitions does not exist.
         """
-        for stream, windows in self._open.items():
-            if not (missing := windows.missing()):
-                self._gaps.pop(stream, None)
+        for stream in self._open.values():
+            missing = stream.windows.missing()
+            gap = stream.gap(missing[-1]) if missing else None
+            if not gap or time.monotonic() - gap.noticed_at < _GAP_S:
                 continue
-            gap, number = self._gaps.get(stream), missing[-1]
-            if not gap or number >= gap.later:
-                gap = self._gaps[stream] = _Gap(max(windows.units), time.monotonic())
-            if time.monotonic() - gap.since < _GAP_S:
-                continue
-            gap.ends = gap.ends or self._deployment.ends(CANDIDATES)
-            unread = (p.partition for p, end in gap.ends.items() if self._inbox.positions[p] < end)
-            if all(windows.latest.get(partition, 0) > number for partition in unread):
-                units, reason = f"unit {number}", "its end never came, so it is judged with the candidates that did"
+            gap.topic_ends = gap.topic_ends or self._kafka.ends(CANDIDATES)
+            unread = (p.partition for p, end in gap.topic_ends.items() if self._consumer.positions[p] < end)
+            if all(stream.is_past(partition, missing[-1]) for partition in unread):
+                units, reason = f"unit {missing[0]}", "its end never came, so it is judged with the candidates that did"
                 if len(missing) > 1:
-                    units, reason = f"units {missing.start} to {number}", "nothing of them came"
-                self._deployment.dead_letter(f"{units} of stream {stream}", reason, lost=True)
-                windows.give_up(missing)
+                    units, reason = f"units {missing[0]} to {missing[-1]}", "nothing of them came"
+                self._kafka.dead_letter(f"{units} of stream {stream.name}", reason, lost=True)
+                stream.windows.give_up(missing)
 
 
-def rounds(kafka: Kafka, bundle: Bundle, groups: Groups, stop: threading.Event) -> Iterator[Round]:
-    if bundle.unit_size * (_VOTE_BYTES + 4 * bundle.references.points.shape[1]) > MAX_MESSAGE_BYTES:
-        raise SifterError(f"the votes of this model's units of {bundle.unit_size:,} do not fit in a Kafka message")
-    with join(kafka, "clusterer", bundle.identity, stop) as deployment:
-        dispatcher = Dispatcher(deployment, bundle, groups)
-        while True:
-            yield dispatcher.round(stopping := stop.is_set())
-            if stopping and not dispatcher.busy:
-                return
-
-
-def _add_points(parts: list[Part], points: Floats) -> None:
-    for part, own in zip(parts, np.split(points, np.cumsum([p.count for p in parts[:-1]], dtype=int)), strict=True):
-        part.records, part.points = None, own
+def _fill_points(chosen: list[Rows[int]], fused: Fused) -> None:
+    start = 0
+    for rows in chosen:
+        rows.points = fused.points[start : start + rows.count]
+        start += rows.count

@@ -1,53 +1,53 @@
-"""The two jobs of a rank group, which the dispatcher does itself when it is the only rank."""
+"""The two jobs of a rank group: to fuse some records, and to vote on a window."""
 
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from sifter import stages
-from sifter.arrays import Floats, Records
-from sifter.bundle import Bundle
+from sifter.base.arrays import Floats, Records
 from sifter.clustering.hybrid import ShareRows, all_rows
+from sifter.pipeline import stages
+from sifter.pipeline.windows import NO_POINTS, Window, WindowVotes
 from sifter.reduction.record import RECORD
+from sifter.scoring.bundle import Bundle
 
 
-class Fuse(NamedTuple):
+class Unfused(NamedTuple):
     records: Records
 
 
-class Vote(NamedTuple):
-    earlier: Floats
-    later: Floats
+class Fused(NamedTuple):
+    points: Floats
 
 
-Job = Fuse | Vote
-Answer = tuple[Floats] | tuple[Records, Records]
+Job = Unfused | Window
+Answer = Fused | WindowVotes
 
 
 def do(bundle: Bundle, job: Job, share: ShareRows = all_rows) -> Answer:
-    if isinstance(job, Fuse):
-        return (stages.fuse(bundle, job.records),)
-    return stages.vote(bundle, job.earlier, job.later, share)
+    return Fused(stages.fuse(bundle, job.records)) if isinstance(job, Unfused) else stages.vote(bundle, job, share)
 
 
 def warm_up(bundle: Bundle) -> None:
-    """So that the first window does not wait for the encoder and the compiled code to load."""
+    """Load the encoder and the compiled code, so that the first window need not wait for them."""
     points = stages.fuse(bundle, np.zeros(1, RECORD))
-    stages.vote(bundle, points[:0], bundle.references.points[:1].astype(points.dtype))
+    stages.vote(bundle, Window(0, NO_POINTS, bundle.references.points[:1].astype(points.dtype)))
 
 
 class Groups(Protocol):
-    """Each group does one job at a time."""
+    """The dispatcher's view of the rank groups, each of which does one job at a time."""
 
     count: int
 
     def start(self, group: int, job: Job) -> None: ...
 
     def answer(self, group: int) -> Answer | None:
-        """None while it is at work."""
+        """The answer to the group's job, or None if it has not come yet."""
 
 
 class Alone:
+    """A dispatcher that is the only rank does its jobs itself, as its one group."""
+
     count = 1
 
     def __init__(self, bundle: Bundle) -> None:

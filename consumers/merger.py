@@ -7,194 +7,239 @@ candidates topic when its turn comes. Each transaction holds the offsets of the 
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import numpy as np
 from kafka import TopicPartition
 
-from sifter import stages
-from sifter.bundle import Bundle
-from sifter.consumers.deployment import CANDIDATES, SCORES, VERDICTS, VOTES, Deployment, join
-from sifter.consumers.inbox import WAIT_S, Inbox
-from sifter.consumers.messages import Scores, Votes, decode_scores, decode_votes, encode_verdicts
-from sifter.consumers.settings import Kafka
-from sifter.errors import SifterError
+from sifter.base.errors import SifterError
 from sifter.monitoring.rounds import Round
-from sifter.producers.inputs import REPLAY_MARK
-from sifter.producers.rows import Undecodable, decode_piece
+from sifter.pipeline import stages
+from sifter.pipeline.results import ResultFolder, commit_unit
+from sifter.scoring.bundle import Bundle
+from sifter.spec.run import RunSpec
 from sifter.store import offsets, provisional
-from sifter.store.database import connect, sole_writer
-from sifter.store.ledger import Judged, Ledger
-from sifter.store.reports import write_reports
-from sifter.stream import join as join_pieces
+from sifter.store.writer import StoreWriter
+from sifter.stream.batches import Candidates, Entry
+from sifter.stream.chunks import REPLAY_MARK
+from sifter.wire.client import KafkaClient
+from sifter.wire.consumer import POLL_S, Consumer
+from sifter.wire.messages import Scores, Votes, decode_scores, decode_votes, encode_verdicts
+from sifter.wire.rows import Undecodable, decode_chunk
+from sifter.wire.state import AnnouncedArchives, join_deployment
+from sifter.wire.topics import CANDIDATES, SCORES, VERDICTS, VOTES
 
-MOST_PROVISIONAL_UNITS = 64  # With more waiting, scores are read only for the unit whose turn it is.
+MOST_PROVISIONAL_UNITS = 64  # With more than this waiting, scores are read only for the unit whose turn it is.
 _MOST_VOTES = 32
-_EXPIRY_CHECK_S = 5.0
+_CHECK_S = 5.0  # So often the merger looks for new archives, and for candidates that expired unscored.
+
+
+def rounds(spec: RunSpec, bundle: Bundle, folder: ResultFolder, stop: threading.Event) -> Iterator[Round]:
+    with join_deployment(spec.kafka, "merger", bundle.identity, stop) as kafka, folder.open() as store:
+        merger = Merger(kafka, bundle, store)
+        while not stop.is_set():
+            yield merger.round()
+        merger.commit()
+        with suppress(SifterError):  # The tables are written even if the broker is away by now.
+            merger.add_archives()
+        store.write_tables()
 
 
 class Merger:
-    def __init__(self, deployment: Deployment, bundle: Bundle, ledger: Ledger) -> None:
-        self._deployment, self._bundle, self._ledger = deployment, bundle, ledger
-        self._connection, self._topics = ledger.connection, deployment.topics
-        # For each partition of the candidates, the offset up to which scores have come.
-        self._scored = offsets.load(self._connection, self._topics[CANDIDATES].id)
-        self._forgone_key = f"{self._topics[CANDIDATES].id} forgone"  # And up to which they are not waited for.
-        self._forgone = offsets.load(self._connection, self._forgone_key)
+    def __init__(self, kafka: KafkaClient, bundle: Bundle, store: StoreWriter) -> None:
+        self._kafka, self._bundle, self._store = kafka, bundle, store
+        self._connection, self._topics = store.connection, kafka.topics
+        # These two give an offset for each partition of the candidates topic. The chunks before `_accounted` have
+        # been dealt with. Scores are not waited for before `_scores_lost`, since some of them will never come.
+        self._accounted = offsets.load(self._connection, self._topics[CANDIDATES].id)
+        self._scores_lost_key = f"{self._topics[CANDIDATES].id} forgone"
+        self._scores_lost = offsets.load(self._connection, self._scores_lost_key)
         self._saved = {
             partition: offsets.load(self._connection, topic.id).get(partition.partition, 0)
             for topic in (self._topics[SCORES], self._topics[VOTES])
             for partition in topic.partitions
         }
-        self._inbox: Inbox[Scores | Votes] = Inbox(
-            deployment,
-            "merger",
-            {SCORES: decode_scores, VOTES: self._decode_votes},
-            starts=self._saved,
-            on_expiry=self._forgo_scores,
-        )
-        self._votes: deque[tuple[int, Votes]] = deque()  # With their offsets.
+        decoders: dict[str, Callable[[bytes], Scores | Votes]] = {
+            SCORES: self._decode_scores,
+            VOTES: self._decode_votes,
+        }
+        self._consumer = Consumer(kafka, "merger", decoders, starts=self._saved, on_loss=self._note_loss)
+        self._votes: deque[tuple[int, Votes]] = deque()  # Each has its offset in the votes topic.
         self._waiting = provisional.count(self._connection)
-        self._checked_at = time.monotonic()
+        self._archives, self._checked_at = AnnouncedArchives(kafka), time.monotonic()
+        self.add_archives()
 
     def round(self) -> Round:
-        self._inbox.pause(self._to_pause())
-        scores = []
-        for _, offset, content in self._inbox.take(0 if self._next_is_scored() else WAIT_S):
-            if content.model != self._ledger.model:
-                branch = "a scorer" if isinstance(content, Scores) else "the clusterer"
-                raise SifterError(
-                    f"{branch} ran model {content.model} and this merger has {self._ledger.model}, so their results "
-                    "cannot be joined: start every service with the same --model under another --name"
-                )
-            if isinstance(content, Scores):
-                scores.append(content)
-            else:
-                self._votes.append((offset, content))
-        with self._connection:
-            new = [each for each in scores if self._is_new(each)]
-            taken = sum(map(self._add_scores, new))
+        scores, skipped = self._take()
+        with self._store.transaction():
+            self._store.add_files(skipped)
+            taken = sum(map(self._add_provisional, scores))
             self._save_offsets()
-        busy_s, started = self._inbox.busy_s(), time.monotonic()
-        done = self._merge_next() if self._next_is_scored() or self._next_has_expired() else Round()
-        if done.given:
+        busy_s, started = self._consumer.busy_s(), time.monotonic()
+        if started - self._checked_at >= _CHECK_S and not self._kafka.stop.is_set():
+            self._checked_at = started
+            self.add_archives()
+            self._note_expiry()
+        merged = self._merge_next() if self._next_is_ready() else Round()
+        if merged.given:
             busy_s += time.monotonic() - started
-        if taken or done.given:
+        if taken or merged.given:
             self._waiting = provisional.count(self._connection)
-        if self._inbox.commit_is_due:
+        if self._consumer.commit_is_due:
             self.commit()
-        skipped = [file for each in new for file in each.piece.skipped]
-        return done._replace(taken=taken, held=self._waiting, lag=self._inbox.lag, busy_s=busy_s, skipped=skipped)
+        skipped += merged.skipped
+        return merged._replace(taken=taken, held=self._waiting, lag=self._consumer.lag, busy_s=busy_s, skipped=skipped)
 
     def commit(self) -> None:
-        """Only so that Kafka's tools show the lag."""
-        self._inbox.commit(self._saved)
+        """The merger resumes from the offsets in its store. It commits them only so that Kafka's tools show its lag."""
+        self._consumer.commit(self._saved)
+
+    def add_archives(self) -> None:
+        folders = self._archives.take()
+        with self._store.transaction():
+            for folder in folders:
+                self._store.add_archive(folder)
+
+    def _take(self) -> tuple[list[Scores], list[Entry]]:
+        """Poll, and queue the votes. Returns the scores that are new, and the skipped files that they account for."""
+        self._consumer.pause(self._to_pause())
+        scores, skipped = [], []
+        for _, offset, content in self._consumer.poll(0 if self._next_is_ready() else POLL_S):
+            if content.model != self._store.model:
+                branch = "a scorer" if isinstance(content, Scores) else "the clusterer"
+                raise SifterError(
+                    f"{branch} ran model {content.model} and this merger has {self._store.model}, so their results "
+                    "cannot be joined: start every service with the same --model under another --name"
+                )
+            if isinstance(content, Votes):
+                self._votes.append((offset, content))
+            elif content.offset >= self._accounted.get(content.partition, 0):
+                skipped += self._account_up_to(content.partition, content.offset) + content.chunk.skipped
+                self._accounted[content.partition] = content.offset + 1
+                scores.append(content)
+        return scores, skipped
+
+    def _account_up_to(self, partition: int, end: int) -> list[Entry]:
+        """The skipped files of the chunks before `end` whose scores never came, from the candidates topic itself.
+
+        Duplicate and quarantined files normally reach the store with their chunk's scores.
+        """
+        start, skipped = self._accounted.get(partition, 0), []
+        if start < end:
+            for message in self._kafka.read(self._topics[CANDIDATES].partitions[partition], start, end):
+                with suppress(Undecodable):  # The scorer has reported such a message.
+                    skipped += decode_chunk(message.value or b"").skipped
+            self._accounted[partition] = end
+        return skipped
+
+    def _add_provisional(self, scores: Scores) -> int:
+        if scores.chunk.unit <= self._store.last_unit(scores.chunk.stream):
+            return 0
+        provisional.add(self._connection, scores.chunk)
+        return len(scores.chunk.candidates)
+
+    def _decode_scores(self, message: bytes) -> Scores:
+        scores = decode_scores(message)
+        self._check_partition(scores.partition)
+        return scores
 
     def _decode_votes(self, message: bytes) -> Votes:
-        votes, candidates = decode_votes(message), self._topics[CANDIDATES]
-        if votes.partition < len(candidates.partitions):
-            return votes
-        if votes.partition < self._deployment.count_partitions(CANDIDATES):
-            raise SifterError(f"{candidates.name} has gained partitions: start every service again; nothing is lost")
-        raise Undecodable(f"the candidates have no partition {votes.partition}")
+        votes = decode_votes(message)
+        self._check_partition(votes.partition)
+        return votes
+
+    def _check_partition(self, partition: int) -> None:
+        topic = self._topics[CANDIDATES]
+        if partition < len(topic.partitions):
+            return
+        if partition < len(self._kafka.retry(self._kafka.find_topics)[CANDIDATES].partitions):
+            raise SifterError(f"{topic.name} has gained partitions: start every service again; nothing is lost")
+        raise Undecodable(f"the candidates have no partition {partition}")
 
     def _to_pause(self) -> list[TopicPartition]:
+        """The partitions that must wait, so that neither scores nor votes pile up while the other is behind."""
         scores, paused = self._topics[SCORES].partitions, []
         if self._waiting >= MOST_PROVISIONAL_UNITS * self._bundle.unit_size:
-            wanted = self._votes[0][1].partition % len(scores) if self._votes and not self._next_is_scored() else None
+            wanted = self._votes[0][1].partition % len(scores) if self._votes and not self._next_is_ready() else None
             paused = [partition for partition in scores if partition.partition != wanted]
         return paused + self._topics[VOTES].partitions if len(self._votes) >= _MOST_VOTES else paused
 
-    def _is_new(self, scores: Scores) -> bool:
-        """True once for each message of candidates."""
-        if is_new := scores.offset >= self._scored.get(scores.partition, 0):
-            self._scored[scores.partition] = scores.offset + 1
-        return is_new
-
-    def _add_scores(self, scores: Scores) -> int:
-        piece = scores.piece
-        self._ledger.add_files(piece.skipped)
-        if piece.unit <= self._ledger.last_unit(piece.stream):
-            return 0
-        provisional.add(self._connection, piece, scores.cnn_log_odds)
-        return len(piece.candidates)
-
-    def _next_is_scored(self) -> bool:
+    def _next_is_ready(self) -> bool:
+        """Whether the oldest votes have all the scores that they will ever get."""
         if not self._votes:
             return False
         votes = self._votes[0][1]
-        return votes.end <= max(self._scored.get(votes.partition, 0), self._forgone.get(votes.partition, 0))
+        return votes.end <= max(self._accounted.get(votes.partition, 0), self._scores_lost.get(votes.partition, 0))
 
-    def _next_has_expired(self) -> bool:
-        """Then no scorer will ever read it."""
-        if not self._votes or time.monotonic() - self._checked_at < _EXPIRY_CHECK_S:
-            return False
-        votes = self._votes[0][1]
-        partition = self._topics[CANDIDATES].partitions[votes.partition]
-        self._checked_at = time.monotonic()
-        self._forgone[votes.partition] = max(
-            self._deployment.beginning(partition), self._forgone.get(votes.partition, 0)
-        )
-        return self._next_is_scored()
+    def _note_loss(self, partition: TopicPartition) -> None:
+        """Scores have expired or are damaged. It is not known whose, so none are awaited for the chunks so far."""
+        if partition in self._topics[SCORES].partitions:
+            self._scores_lost = {p.partition: end for p, end in self._kafka.ends(CANDIDATES).items()}
 
-    def _forgo_scores(self, expired: TopicPartition) -> None:
-        if expired in self._topics[SCORES].partitions:
-            self._forgone = {p.partition: end for p, end in self._deployment.ends(CANDIDATES).items()}
+    def _note_expiry(self) -> None:
+        """No scorer will ever read a chunk that has expired."""
+        if self._votes and not self._next_is_ready():
+            number = self._votes[0][1].partition
+            beginning = self._kafka.beginning(self._topics[CANDIDATES].partitions[number])
+            self._scores_lost[number] = max(beginning, self._scores_lost.get(number, 0))
 
     def _merge_next(self) -> Round:
         _, votes = self._votes.popleft()
-        stream, unit, last = votes.stream, votes.unit, self._ledger.last_unit(votes.stream)
+        stream, unit, last = votes.stream, votes.unit, self._store.last_unit(votes.stream)
         if unit > last + 1:
             reason = "the votes never came, so there are no verdicts"
-            self._deployment.dead_letter(f"units {last + 1} to {unit - 1} of stream {stream}", reason, lost=True)
-        if judged := self._judge(votes) if unit > last else None:
-            messages = encode_verdicts(votes.model, stream, unit, judged, self._ledger.winners(judged))
-            self._deployment.publish(VERDICTS, *messages, key=stream.encode())
-        with self._connection:
-            stored = self._ledger.add_unit(stream, unit, judged) if unit > last else None
-            self._save_offsets()
-        return Round(given=len(judged.entries) if judged else 0, stored=stored, replayed=REPLAY_MARK in stream)
+            self._kafka.dead_letter(f"units {last + 1} to {unit - 1} of stream {stream}", reason, lost=True)
 
-    def _judge(self, votes: Votes) -> Judged | None:
-        if not (wanted := set(votes.offsets.tolist())):
-            return None
-        messages = self._deployment.read(
-            self._topics[CANDIDATES].partitions[votes.partition], min(wanted), max(wanted) + 1
-        )
-        pieces = {message.offset: decode_piece(message.value) for message in messages if message.offset in wanted}
-        found = np.isin(votes.offsets, list(pieces))
+        def publish(kept: Candidates, rows: list[int]) -> None:
+            self._kafka.publish(VERDICTS, *encode_verdicts(votes.model, stream, unit, kept, rows), key=stream.encode())
+
+        skipped = self._account_up_to(votes.partition, votes.end)
+        candidates = kept = self._fetch(votes) if unit > last else Candidates()
+        with self._store.transaction():
+            if unit > last:
+                kept = commit_unit(self._store, self._bundle, stream, unit, candidates, publish)
+            self._store.add_files(skipped)
+            self._save_offsets()
+        return Round(given=len(candidates), skipped=skipped, stored=kept, replayed=REPLAY_MARK in stream)
+
+    def _fetch(self, votes: Votes) -> Candidates:
+        """A unit's candidates, with their records from Kafka, their scores from the store, and these votes."""
+        wanted = set(votes.offsets.tolist())
+        if not wanted:
+            return Candidates()
+        messages = self._kafka.read(self._topics[CANDIDATES].partitions[votes.partition], min(wanted), max(wanted) + 1)
+        chunks = {message.offset: decode_chunk(message.value) for message in messages if message.offset in wanted}
+        found = np.isin(votes.offsets, list(chunks))
         if not found.all():
             reason = f"{np.count_nonzero(~found):,} candidates expired before the merger stored them"
-            self._deployment.dead_letter(f"unit {votes.unit} of stream {votes.stream}", reason, lost=True)
-        if not pieces:
-            return None
-        entries, (records,) = join_pieces(sorted(pieces.values(), key=lambda piece: piece.candidates_before))
-        log_odds = provisional.log_odds(self._connection, votes.stream, votes.unit, [entry.id for entry in entries])
-        if (unscored := np.isnan(log_odds)).any():  # Their scores expired or were damaged.
-            log_odds[unscored] = stages.score(self._bundle, records[unscored])
-        first, second = votes.first[found], votes.second[found]
-        outcomes = stages.merge(self._bundle, log_odds, first, second, records["snr"])
-        return Judged(entries, records, votes.points[found], second["cluster"], outcomes)
+            self._kafka.dead_letter(f"unit {votes.unit} of stream {votes.stream}", reason, lost=True)
+        if not chunks:
+            return Candidates()
+        in_order = sorted(chunks.values(), key=lambda chunk: chunk.candidates_before)
+        candidates = Candidates.join([chunk.candidates for chunk in in_order])
+        ids = [entry.id for entry in candidates.entries]
+        log_odds = provisional.log_odds(self._connection, votes.stream, votes.unit, ids)
+        unscored = np.isnan(log_odds)
+        if unscored.any():  # Their scores were lost, so the merger makes them again.
+            log_odds[unscored] = stages.score(self._bundle, candidates["records"][unscored])
+        return candidates.adding(
+            {
+                "cnn_log_odds": log_odds,
+                "points": votes.points[found],
+                "first_votes": votes.first[found],
+                "second_votes": votes.second[found],
+            }
+        )
 
     def _save_offsets(self) -> None:
-        reached = dict(self._inbox.positions)
+        """Votes that are still queued will have to be read again after a restart."""
+        reached = dict(self._consumer.positions)
         if self._votes:
             reached[self._topics[VOTES].partitions[0]] = self._votes[0][0]
         if reached != self._saved:
             self._saved = reached
-            offsets.save(self._connection, self._topics[CANDIDATES].id, self._scored)
-            offsets.save(self._connection, self._forgone_key, self._forgone)
+            offsets.save(self._connection, self._topics[CANDIDATES].id, self._accounted)
+            offsets.save(self._connection, self._scores_lost_key, self._scores_lost)
             for topic in (self._topics[SCORES], self._topics[VOTES]):
                 offsets.save(self._connection, topic.id, {p.partition: reached[p] for p in topic.partitions})
-
-
-def rounds(kafka: Kafka, bundle: Bundle, out: Path, stop: threading.Event) -> Iterator[Round]:
-    with sole_writer(out), connect(out, create=True) as connection:
-        ledger = Ledger(connection, bundle.identity)
-        with join(kafka, "merger", bundle.identity, stop) as deployment:
-            merger = Merger(deployment, bundle, ledger)
-            while not stop.is_set():
-                yield merger.round()
-            merger.commit()
-        write_reports(connection, out)

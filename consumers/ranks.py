@@ -16,11 +16,11 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from sifter.bundle import Bundle
+from sifter.base.errors import SifterError
+from sifter.base.log import event
 from sifter.clustering.hybrid import RowWork
-from sifter.consumers.jobs import Alone, Answer, Fuse, Groups, Job, do, warm_up
-from sifter.errors import SifterError
-from sifter.monitoring.events import event
+from sifter.consumers.jobs import Alone, Answer, Groups, Job, Unfused, do, warm_up
+from sifter.scoring.bundle import Bundle
 
 # UCX's keep-alive drops an idle connection when its link has been down for 30 s, and the next send then crashes.
 # UCX reads this as MPI starts, which is on import.
@@ -30,27 +30,28 @@ from mpi4py import MPI
 Result = TypeVar("Result")
 
 _DISPATCHER = 0
+_STOP = "stop"  # The dispatcher sends this in place of a job when there will be no more.
 _EXIT_PEER_LOST = 75  # MPI itself fails when a rank dies in mid-message. Unlike 1, this asks for a restart.
 _SHORTEST_SLEEP_S, _LONGEST_SLEEP_S = 2e-5, 0.05
 # A job takes seconds. TCP gives up on a cut link after about 15 minutes, and MPI then waits for ever without a word.
-_PATIENCE_S, _LAST_CHANCE_S = 600.0, 1.0
+_TIMEOUT_S, _LAST_CHANCE_S = 600.0, 1.0
 _LAUNCHED_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
 
 log = logging.getLogger(__name__)
 
 
-class _Silence(SifterError):
+class _NoAnswer(SifterError):
     def __init__(self) -> None:
         super().__init__(
-            f"a rank group has not answered for {_PATIENCE_S:g} s: check the ranks' hosts and the links between them, "
+            f"a rank group has not answered for {_TIMEOUT_S:g} s: check the ranks' hosts and the links between them, "
             "and start the clusterer again; a restart loses nothing"
         )
 
 
 class RankGroups:
-    """The dispatcher's view of the groups. A window goes to every member, and the first of them answers.
+    """A window goes to every member of a group, and the first member answers.
 
-    That one also fuses alone, since sending it the records takes longer than fusing them.
+    Records to be fused go to the first member alone, since sending them takes longer than fusing them.
     """
 
     def __init__(self, members: list[range]) -> None:
@@ -59,16 +60,17 @@ class RankGroups:
 
     def start(self, group: int, job: Job) -> None:
         members = self._members[group]
-        _send(MPI.COMM_WORLD, job, members[:1] if isinstance(job, Fuse) else members, _PATIENCE_S)
-        self._deadlines[group] = time.monotonic() + _PATIENCE_S
+        _send(MPI.COMM_WORLD, job, members[:1] if isinstance(job, Unfused) else members, _TIMEOUT_S)
+        self._deadlines[group] = time.monotonic() + _TIMEOUT_S
 
     def answer(self, group: int) -> Answer | None:
         probe = partial(MPI.COMM_WORLD.improbe, self._members[group][0])
         # Past the deadline it gets a last chance, since this rank may have spent the time waiting for Kafka.
-        if not (message := probe() if time.monotonic() < self._deadlines[group] else _wait(probe, _LAST_CHANCE_S)):
+        message = probe() if time.monotonic() < self._deadlines[group] else _wait(probe, _LAST_CHANCE_S)
+        if not message:
             return None
         request = message.irecv()
-        _wait(request.Get_status, _PATIENCE_S)
+        _wait(request.Get_status, _TIMEOUT_S)
         answer: Answer = request.wait()
         return answer
 
@@ -77,7 +79,8 @@ def run_rank(load: Callable[[], Bundle], group_size: int, dispatch: Callable[[Bu
     """Play this process's part. An error in one rank would hang the rest, so it ends them all."""
     world = MPI.COMM_WORLD
     try:
-        if (launched := max(int(os.environ.get(name, 1)) for name in _LAUNCHED_SIZES)) > world.size:
+        launched = max(int(os.environ.get(name, 1)) for name in _LAUNCHED_SIZES)
+        if launched > world.size:
             raise SifterError(
                 f"{launched} ranks were started but this one is alone: use the mpiexec of the MPI that mpi4py loads"
             )
@@ -90,11 +93,12 @@ def run_rank(load: Callable[[], Bundle], group_size: int, dispatch: Callable[[Bu
             _work(bundle, next(group for group in members if world.rank in group))
             return
         workers = range(1, world.size)
-        if others := {_receive(world, rank) for rank in workers} - {bundle.identity}:
+        others = {_receive(world, rank) for rank in workers} - {bundle.identity}
+        if others:
             raise SifterError(f"the ranks have different models: {', '.join([bundle.identity, *sorted(others)])}")
         _send(world, group_size, workers)
         dispatch(bundle, RankGroups(split(world.size, group_size)) if workers else Alone(bundle))
-        _send(world, None, workers)
+        _send(world, _STOP, workers)
     except Exception as error:
         if world.size == 1:
             raise
@@ -102,7 +106,7 @@ def run_rank(load: Callable[[], Bundle], group_size: int, dispatch: Callable[[Bu
         report = f"sifter: error: {error}\n" if is_no_bug else traceback.format_exc()
         print(report, end="", file=sys.stderr, flush=True)
         time.sleep(0.2)  # mpiexec drops the output that it has not yet passed on.
-        world.Abort(_EXIT_PEER_LOST if isinstance(error, MPI.Exception | _Silence) else 1)
+        world.Abort(_EXIT_PEER_LOST if isinstance(error, MPI.Exception | _NoAnswer) else 1)
 
 
 def split(size: int, group_size: int) -> list[range]:
@@ -128,7 +132,7 @@ def _work(bundle: Bundle, members: range) -> None:
         _wait(lambda: MPI.Request.Testall(requests))
         return whole
 
-    while (job := _receive(world, _DISPATCHER)) is not None:
+    for job in iter(partial(_receive, world, _DISPATCHER), _STOP):
         answer, jobs = do(bundle, job, share), jobs + 1
         if world.rank == members[0]:
             _send(world, answer, [_DISPATCHER])
@@ -136,9 +140,9 @@ def _work(bundle: Bundle, members: range) -> None:
     log.info("rank %d stopped after %d rows of %d jobs", world.rank, rows_done, jobs, extra=facts)
 
 
-def _send(world: MPI.Comm, content: object, ranks: Iterable[int], patience_s: float = math.inf) -> None:
+def _send(world: MPI.Comm, content: object, ranks: Iterable[int], timeout_s: float = math.inf) -> None:
     requests = [world.isend(content, rank) for rank in ranks]
-    _wait(lambda: MPI.Request.Testall(requests), patience_s)
+    _wait(lambda: MPI.Request.Testall(requests), timeout_s)
 
 
 def _receive(world: MPI.Comm, rank: int) -> Any:
@@ -146,11 +150,14 @@ def _receive(world: MPI.Comm, rank: int) -> Any:
     return _wait(lambda: world.improbe(rank)).recv()
 
 
-def _wait(probe: Callable[[], Result | None], patience_s: float = math.inf) -> Result:
-    """The longer the wait has been, the longer each sleep. A probe that moves MPI on may not see the outcome yet."""
+def _wait(probe: Callable[[], Result | None], timeout_s: float = math.inf) -> Result:
+    """Probe until something is found. The longer the wait has been, the longer each sleep."""
     started = time.monotonic()
-    while not (found := probe() or probe()):
-        if (waited_s := time.monotonic() - started) > patience_s:
-            raise _Silence
+    while True:
+        found = probe() or probe()  # The first probe may only move MPI's work on, without seeing its outcome.
+        if found:
+            return found
+        waited_s = time.monotonic() - started
+        if waited_s > timeout_s:
+            raise _NoAnswer
         time.sleep(min(_SHORTEST_SLEEP_S + waited_s / 8, _LONGEST_SLEEP_S))
-    return found

@@ -1,4 +1,4 @@
-"""The CNN as a service. Scorers of one deployment share the candidates between them."""
+"""The CNN as a service. The scorers of one deployment share the candidates topic's partitions between them."""
 
 import threading
 from collections.abc import Iterator
@@ -6,45 +6,37 @@ from itertools import groupby
 
 import numpy as np
 
-from sifter import stages
-from sifter.bundle import Bundle
-from sifter.consumers.deployment import CANDIDATES, SCORES, join
-from sifter.consumers.inbox import Inbox, Letter
-from sifter.consumers.messages import Scores, encode_scores
-from sifter.consumers.settings import Kafka
 from sifter.monitoring.rounds import Round
-from sifter.producers.rows import decode_piece
+from sifter.pipeline import stages
 from sifter.reduction.record import RECORD
-from sifter.stream import Piece
+from sifter.scoring.bundle import Bundle
+from sifter.spec.run import RunSpec
+from sifter.stream.chunks import Chunk
+from sifter.wire.consumer import Consumer, Message
+from sifter.wire.messages import Scores, encode_scores
+from sifter.wire.rows import decode_chunk
+from sifter.wire.state import join_deployment
+from sifter.wire.topics import CANDIDATES, SCORES
 
 
-def rounds(kafka: Kafka, bundle: Bundle, stop: threading.Event) -> Iterator[Round]:
-    """Every piece is answered in the partition of the same number: the merger relies on that."""
-    stages.score(bundle, np.zeros(1, RECORD))  # So that the first candidate does not wait for the network to load.
-    with join(kafka, "scorer", bundle.identity, stop) as deployment:
-        inbox = Inbox(deployment, "scorers", {CANDIDATES: decode_piece}, shared=True)
+def rounds(spec: RunSpec, bundle: Bundle, stop: threading.Event) -> Iterator[Round]:
+    """Every chunk's scores go to the partition with the same number as the chunk's, and so stay in order."""
+    stages.score(bundle, np.zeros(1, RECORD))  # This loads the network, so that the first candidate need not wait.
+    with join_deployment(spec.kafka, "scorer", bundle.identity, stop) as kafka:
+        consumer = Consumer(kafka, "scorers", {CANDIDATES: decode_chunk}, shared=True)
         while not stop.is_set():
-            letters = inbox.take()
-            for (partition, stream, _), together in groupby(letters, _company):
-                messages = [_score(bundle, letter) for letter in together]
-                deployment.publish(SCORES, *messages, key=stream.encode(), partition=partition)
-            count = sum(len(letter.content.candidates) for letter in letters)
-            if inbox.commit_is_due:
-                inbox.commit()
-            yield Round(count, count, 0, inbox.lag, inbox.busy_s())
-        inbox.commit()
+            messages = consumer.poll()
+            for (partition, stream), neighbours in groupby(messages, lambda m: (m.partition, m.content.stream)):
+                scores = [_score(bundle, message) for message in neighbours]
+                kafka.publish(SCORES, *scores, key=stream.encode(), partition=partition.partition)
+            count = sum(len(message.content.candidates) for message in messages)
+            if consumer.commit_is_due:
+                consumer.commit()
+            yield Round(count, count, lag=consumer.lag, busy_s=consumer.busy_s())
+        consumer.commit()
 
 
-def _company(letter: Letter[Piece]) -> tuple[int, str, int | None]:
-    """Neighbours that agree in this are published together.
-
-    The merger passes over a message that was overtaken, and makes its scores again. It could not do that for skipped
-    files, so a piece that has any goes alone.
-    """
-    return letter.partition.partition, letter.content.stream, letter.offset if letter.content.skipped else None
-
-
-def _score(bundle: Bundle, letter: Letter[Piece]) -> bytes:
-    (_, partition), offset, piece = letter
-    log_odds = stages.score(bundle, piece.columns[0]) if piece.candidates else np.empty(0, np.float32)
-    return encode_scores(Scores(bundle.identity, partition, offset, piece, log_odds))
+def _score(bundle: Bundle, message: Message[Chunk]) -> bytes:
+    partition, offset, chunk = message
+    scored = chunk.candidates.adding({"cnn_log_odds": stages.score(bundle, chunk.candidates["records"])})
+    return encode_scores(Scores(bundle.identity, partition.partition, offset, chunk._replace(candidates=scored)))

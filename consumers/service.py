@@ -9,10 +9,12 @@ import logging
 import time
 from collections.abc import Iterator
 
-from sifter.monitoring.events import event
+from sifter.base.log import event
 from sifter.monitoring.monitor import monitor
 from sifter.monitoring.rounds import ARCHIVE, CLUSTER, MERGE, READ, SCORE, Round
-from sifter.monitoring.settings import Monitoring
+from sifter.producers.choice import refuse_streaming_of_tables
+from sifter.scoring.bundle import Bundle, load_bundle
+from sifter.spec.run import Metrics, RunSpec
 
 _STAGES = {"producer": READ, "scorer": SCORE, "clusterer": CLUSTER, "merger": MERGE, "archiver": ARCHIVE}
 # Each of kafka-python's time-outs leaves a cycle that holds its callers' frames, and so their messages. Python looks
@@ -22,11 +24,18 @@ _COLLECT_S = 2.0
 log = logging.getLogger(__name__)
 
 
-def serve(service: str, rounds: Iterator[Round], monitoring: Monitoring, model: str = "") -> None:
+def load_model(spec: RunSpec) -> Bundle:
+    bundle = load_bundle(spec.model.bundle)
+    if not bundle.cnn:
+        refuse_streaming_of_tables(spec)
+    return bundle
+
+
+def serve(service: str, rounds: Iterator[Round], settings: Metrics, model: str = "") -> None:
     """Run a service until it ends, which it does after the round in which its `stop` is set."""
-    name, given = "dispatcher" if service == "clusterer" else service, 0  # The other ranks speak for themselves.
+    name, given = "dispatcher" if service == "clusterer" else service, 0  # Each other rank logs for itself.
     collected_at = time.monotonic()
-    with monitor(monitoring, service, model) as observe:
+    with monitor(settings, service, model) as observe:
         for number, done in enumerate(rounds):
             observe(_STAGES[service], done)
             if not number:

@@ -6,16 +6,16 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import minimize
 
-from sifter import stages
-from sifter.arrays import Bools, Floats
-from sifter.bundle import Bundle
+from sifter.base.arrays import Bools, Floats
 from sifter.clustering.fusion import two_views
 from sifter.clustering.votes import References, VoteSettings
-from sifter.inference import Network
 from sifter.models.examples import Examples
 from sifter.models.fusion import fit_fusion
 from sifter.models.presets import Preset
-from sifter.verdicts import MergeSettings, log_odds, probability
+from sifter.pipeline import stages
+from sifter.scoring.bundle import Bundle
+from sifter.scoring.inference import Network
+from sifter.scoring.verdicts import MergeSettings, log_odds, probability
 
 _MAX_WINDOW_EFFECT = 0.19  # The most by which a candidate's company may move its score.
 # On simulated folds the vote adds next to nothing to the CNN, but on real ones it holds back some of its mistakes.

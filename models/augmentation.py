@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from sifter.arrays import Floats, Ints, Records
+from sifter.base.arrays import Floats, Ints, Records
 from sifter.formats.fold import Fold, Header
 from sifter.reduction.record import RECORD, reduce
 

@@ -11,25 +11,25 @@ import xxhash
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from sifter.arrays import Bools, Ints, Records
-from sifter.errors import BadCandidate, SifterError
+from sifter.base.arrays import Bools, Ints, Records
+from sifter.base.errors import BadCandidate, SifterError
+from sifter.base.progress import OnProgress, ignore
+from sifter.base.text import printable
+from sifter.base.workers import Workers
 from sifter.formats.files import Reader
 from sifter.formats.fold import Fold
-from sifter.formats.names import printable
 from sifter.models.examples import Examples
 from sifter.models.labelled import Band, Item, find_labelled
 from sifter.producers.simulator.injection import can_inject, inject
 from sifter.producers.simulator.population import draw_snr
-from sifter.progress import Tell, ignore
 from sifter.reduction.record import RECORD, is_from_table, reduce
-from sifter.workers import Workers
 
 _BLOCK = 64
 
 ABOUT = np.dtype(
     [
         ("name", object),
-        ("id", "<u8"),  # Of the content. An injection has its background's.
+        ("id", "<u8"),  # This is a hash of the content. An injection has its background's.
         ("is_pulsar", "?"),
         ("source", object),
         ("telescope", object),
@@ -73,7 +73,7 @@ def load_dataset(
     band: Band | None = None,
     injections: Injections = Injections(),  # noqa: B008
     workers: int | None = None,
-    tell: Tell = ignore,
+    on_progress: OnProgress = ignore,
 ) -> Dataset:
     """A candidate that is listed twice counts once."""
     items = [item for path in paths for item in find_labelled(path, band)]
@@ -84,10 +84,12 @@ def load_dataset(
         blocks = (items[start : start + _BLOCK] for start in range(0, len(items), _BLOCK))
         loaded = (one for block in pool.map(_load_block, blocks) for one in block)
         for done, (item, one) in enumerate(zip(items, loaded, strict=True), 1):
-            tell("Reading", done, len(items))
+            on_progress("Reading", done, len(items))
             if isinstance(one, str):
                 faults.append((printable(item.name), one))
-            elif (first := labels.setdefault(one.id, item)) is item:
+                continue
+            first = labels.setdefault(one.id, item)
+            if first is item:
                 records.append(one.records)
                 facts = item.source, one.telescope, one.observation
                 about.append((printable(item.name), one.id, item.is_pulsar, *facts, math.nan))
@@ -125,7 +127,8 @@ def _load_block(job: tuple[Reader, Injections], items: list[Item]) -> list[_Load
 def _load(reader: Reader, injections: Injections, item: Item) -> _Loaded:
     if isinstance(item.content, np.ndarray):
         return _Loaded(_shorten(item.id or xxhash.xxh3_128_hexdigest(item.content["features"].tobytes())), item.content)
-    if isinstance(fold := item.content, Fold):
+    if isinstance(item.content, Fold):
+        fold = item.content
         identity = xxhash.xxh3_128_hexdigest(fold.time_phase.tobytes() + fold.freq_phase.tobytes())
     else:
         identity, fold = reader.read(item.name)

@@ -1,4 +1,4 @@
-"""Judge a bundle on labelled candidates."""
+"""Measure a bundle on labelled candidates."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from sifter import stages
-from sifter.arrays import Bools, Floats, Records
-from sifter.bundle import Bundle
-from sifter.errors import SifterError
+from sifter.base.arrays import Bools, Floats, Records
+from sifter.base.errors import SifterError
 from sifter.models.datasets import Dataset
 from sifter.models.metrics import Estimate, Metrics, measure, proportion
+from sifter.pipeline import stages
 from sifter.producers.simulator.draws import log_uniform
 from sifter.producers.simulator.injection import MILLISECOND_BELOW_S
-from sifter.verdicts import ACCEPT, REVIEW
+from sifter.scoring.bundle import Bundle
+from sifter.scoring.verdicts import ACCEPT, REVIEW
 
 BRANCHES = {"merged": "score", "cnn": "cnn_score", "clustering": "cluster_score"}
 INJECTED_SNR_EDGES = (5, 6, 7, 8, 9, 10, 12, 15, 20, 30, 50)
@@ -117,7 +117,8 @@ def _sensitivity(bundle: Bundle, injected: Dataset) -> dict[str, dict[str, Estim
 def _ranges(values: Floats, edges: Sequence[float]) -> Iterator[tuple[str, Bools]]:
     """The ranges that hold a value, by name."""
     for low, high in pairwise(edges):
-        if (rows := (values >= low) & (values < high)).any():
+        rows = (values >= low) & (values < high)
+        if rows.any():
             yield f"{low:g} up" if high == math.inf else f"{low:g} to {high:g}", rows
 
 

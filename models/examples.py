@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sifter.arrays import Bools, Ints, Records
+from sifter.base.arrays import Bools, Ints, Records
+from sifter.base.progress import OnProgress, ignore
+from sifter.base.workers import Workers
 from sifter.producers.simulator.population import draw_example
-from sifter.progress import Tell, ignore
 from sifter.reduction.record import RECORD, reduce
-from sifter.workers import Workers
 
 _BLOCK = 500
 
@@ -26,14 +26,14 @@ class Examples(NamedTuple):
         return Examples(np.concatenate([self.records, other.records]), np.append(self.is_pulsar, other.is_pulsar))
 
 
-def simulate_examples(count: int, seed: int, workers: int | None = None, tell: Tell = ignore) -> Examples:
+def simulate_examples(count: int, seed: int, workers: int | None = None, on_progress: OnProgress = ignore) -> Examples:
     """The same for one seed at any number of workers."""
     examples = Examples(np.zeros(count, RECORD), np.zeros(count, bool))
     blocks = [range(start, min(start + _BLOCK, count)) for start in range(0, count, _BLOCK)]
     with Workers(workers, seed) as pool:
         for rows, block in zip(blocks, pool.map(_simulate_block, blocks), strict=True):
             examples.records[rows.start : rows.stop], examples.is_pulsar[rows.start : rows.stop] = block
-            tell("Simulating", rows.stop, count)
+            on_progress("Simulating", rows.stop, count)
     return examples
 
 

@@ -6,8 +6,8 @@ import onnx
 import tensorflow as tf
 import tf2onnx
 
-from sifter.arrays import Records
-from sifter.inference import Network
+from sifter.base.arrays import Records
+from sifter.scoring.inference import Network
 
 TOLERANCE = 1e-4
 _OPSET = 17

@@ -6,14 +6,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from sifter.arrays import Floats, Ints, Records
-from sifter.inference import Network
+from sifter.base.arrays import Floats, Ints, Records
+from sifter.base.progress import OnProgress, ignore
 from sifter.models.augmentation import mix_pulsars
 from sifter.models.examples import Examples
 from sifter.models.export import export, feed
 from sifter.models.networks import build_autoencoder, build_cnn
 from sifter.models.presets import CnnPreset, EncoderPreset
-from sifter.progress import Tell, ignore
+from sifter.scoring.inference import Network
 
 _CHECKED = 256  # Records on which the export is compared with Keras.
 
@@ -25,7 +25,12 @@ def _seed(seed: int) -> None:
 
 
 def fit_cnn(
-    examples: Examples, rows: Ints, preset: CnnPreset, seed: int, start: Floats | None = None, tell: Tell = ignore
+    examples: Examples,
+    rows: Ints,
+    preset: CnnPreset,
+    seed: int,
+    start: Floats | None = None,
+    on_progress: OnProgress = ignore,
 ) -> tuple[Network, Floats]:
     """The network and its Keras weights. An epoch is `rows` of the examples, which may repeat; `start` fine-tunes."""
     _seed(seed)
@@ -46,7 +51,7 @@ def fit_cnn(
             batch = np.concatenate([examples.records[some[some < known]], mixed[some[some >= known] - known]])
             losses.append(model.train_on_batch(feed(model, batch), labels[some]))
             task = f"Training the CNN (loss {np.mean(losses[-200:]):.3f})"
-            tell(task, epoch * steps + step + 1, preset.epochs * steps)
+            on_progress(task, epoch * steps + step + 1, preset.epochs * steps)
     weights = np.concatenate([array.ravel() for array in model.get_weights()])
     return export(model, examples.records[:_CHECKED]), weights
 

@@ -6,7 +6,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
-from sifter.arrays import Bools, Floats, Ints
+from sifter.base.arrays import Bools, Floats, Ints
 from sifter.clustering.estimators import DCA
 from sifter.clustering.fusion import Fusion
 from sifter.models.presets import FusionPreset

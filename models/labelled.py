@@ -15,16 +15,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sifter.arrays import Records
-from sifter.errors import SifterError
+from sifter.base.arrays import Records
+from sifter.base.errors import SifterError
+from sifter.base.text import printable
 from sifter.formats.delimited import Row, Table, is_number, read_table
 from sifter.formats.features import FEATURES, MAX_BYTES, read_features
 from sifter.formats.fold import Fold, Header
 from sifter.formats.labels import LABEL_HEADINGS, is_label, parse_label
-from sifter.formats.names import is_candidate, printable
+from sifter.formats.readers import is_candidate
+from sifter.pipeline.records import load_record
 from sifter.producers.folder import check_paths, count_files, find_files
 from sifter.reduction.record import from_features
-from sifter.review.records import load_record
 from sifter.store.database import DATABASE, connect
 from sifter.store.labels import training_labels
 
@@ -60,7 +61,8 @@ def find_labelled(path: Path, band: Band | None = None) -> list[Item]:
     else:
         listed = next((path / name for name in _LISTS if (path / name).exists()), None)
         items = _from_file(listed) if listed else _from_class_folders(path)
-    if not (found := list(items)):
+    found = list(items)
+    if not found:
         raise SifterError(f"{printable(str(path))} has no candidates labelled as pulsars or non-pulsars")
     return found
 
@@ -70,9 +72,8 @@ def _from_file(path: Path) -> Iterator[Item]:
         raise SifterError(f"{printable(str(path))} has no label: give a label list, or a folder of class folders")
     if path.name == _PLANES:
         raise SifterError(f"give the folder that holds {_PLANES} and {_INDEX}, not {printable(str(path))}")
-    if path.suffix.lower() != ".arff" and _is_list(table := read_table(path, MAX_BYTES)):
-        return _from_list(table)
-    return _from_features(path)
+    table = None if path.suffix.lower() == ".arff" else read_table(path, MAX_BYTES)
+    return _from_list(table) if table and _is_list(table) else _from_features(path)
 
 
 def _is_list(table: Table) -> bool:
@@ -102,7 +103,8 @@ def _from_list(table: Table) -> Iterator[Item]:
 
     def locate(row: Row, name: str) -> str:
         """Lists often give bare names, or the paths of another machine."""
-        if os.path.exists(path := os.path.abspath(folder / name)):
+        path = os.path.abspath(folder / name)
+        if os.path.exists(path):
             return path
         matches = by_name().get(re.split(r"[/\\]", name)[-1], [path])
         if len(matches) > 1:
@@ -118,9 +120,11 @@ def _from_list(table: Table) -> Iterator[Item]:
             name, text = table.text(row, "path"), table.text(row, "label")
         else:
             *words, text = filter(None, row.cells)
-            if not (words and is_candidate(name := " ".join(words))):
+            name = " ".join(words)
+            if not is_candidate(name):
                 raise table.fault(row, "expected a candidate's name and a label, or a header with `path` and `label`")
-        if (is_pulsar := _label(table, row, text)) is not None:
+        is_pulsar = _label(table, row, text)
+        if is_pulsar is not None:
             yield Item(locate(row, name), is_pulsar, table.text(row, "source"))
 
 
@@ -140,19 +144,22 @@ def _from_class_folders(top: Path) -> Iterator[Item]:
     above = Path(os.path.abspath(top)).parent
     for path in find_files([str(top)]):
         folders = reversed(Path(path).parent.relative_to(above).parts)
-        if (name := next(filter(is_label, folders), None)) is None:
+        name = next(filter(is_label, folders), None)
+        if name is None:
             raise SifterError(
                 f"{printable(path)} has no label: it is in no class folder (such as pulsars or RFI), "
                 f"and {printable(str(top))} has no {_LISTS[0]}"
             )
-        if (is_pulsar := parse_label(name)) is not None:
+        is_pulsar = parse_label(name)
+        if is_pulsar is not None:
             yield Item(path, is_pulsar)
 
 
 def _from_reviews(folder: Path) -> Iterator[Item]:
     with connect(folder) as connection:
         for identity, path, is_pulsar, source in training_labels(folder):
-            if (record := load_record(connection, identity)) is None:
+            record = load_record(connection, identity)
+            if record is None:
                 yield Item(path, is_pulsar, fault="its planes were not kept, and its file has gone or changed")
             else:
                 yield Item(path, is_pulsar, f"{folder}:{source}", record, identity)
@@ -172,7 +179,8 @@ def _from_arrays(folder: Path, band: Band | None) -> Iterator[Item]:
     try:
         with np.load(folder / _PLANES, allow_pickle=False) as arrays:
             for row in table.rows:
-                if (is_pulsar := _label(table, row, table.text(row, "label"))) is None:
+                is_pulsar = _label(table, row, table.text(row, "label"))
+                if is_pulsar is None:
                     continue
                 name = table.text(row, "id")
                 period_s, dm, mjd = (table.number(row, column) for column in ("period_s", "dm", "mjd"))

@@ -4,10 +4,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import binomtest
 
-from sifter.arrays import Bools, Floats
+from sifter.base.arrays import Bools, Floats
 
-_Z = 1.959964
 _RESAMPLES = 300
 
 
@@ -35,12 +35,11 @@ class Metrics(NamedTuple):
 
 
 def proportion(hits: int, trials: int, scale: float = 1.0) -> Estimate:
-    """With Wilson's interval."""
+    """The share of hits, times `scale`, with Wilson's interval."""
     if not trials:
         return Estimate(math.nan, math.nan, math.nan)
-    middle = (hits + _Z**2 / 2) / (trials + _Z**2)
-    half = _Z * math.sqrt(hits * (trials - hits) / trials + _Z**2 / 4) / (trials + _Z**2)
-    return Estimate(scale * hits / trials, scale * max(middle - half, 0), scale * min(middle + half, 1))
+    low, high = binomtest(hits, trials).proportion_ci(method="wilson")
+    return Estimate(scale * hits / trials, scale * float(low), scale * float(high))
 
 
 def measure(is_pulsar: Bools, scores: Floats, passed: Bools, budget: int) -> Metrics:

@@ -6,8 +6,8 @@ import keras
 import numpy as np
 from keras import layers
 
-from sifter.arrays import Floats
-from sifter.errors import SifterError
+from sifter.base.arrays import Floats
+from sifter.base.errors import SifterError
 from sifter.models.presets import CnnPreset, EncoderPreset
 from sifter.reduction.planes import IMAGE_UNIT, IMAGE_ZERO, SIZE
 from sifter.reduction.record import RECORD

@@ -10,12 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.metrics import precision_recall_curve
 
-from sifter.arrays import Ints
+from sifter.base.arrays import Ints
 from sifter.models.evaluation import BRANCHES, Evaluation
 from sifter.models.summaries import TextTable, remarks, tables
 from sifter.reduction.planes import IMAGE_UNIT, IMAGE_ZERO
 from sifter.reduction.record import LYON_FEATURES
-from sifter.verdicts import ACCEPT
+from sifter.scoring.verdicts import ACCEPT
 
 _SHOWN = 24  # Of each kind of mistake.
 _STYLE = """
@@ -51,7 +51,8 @@ def _table(table: TextTable) -> str:
 
 
 def _image(figure: Figure, description: str) -> str:
-    figure.savefig(png := io.BytesIO(), format="png", dpi=100)
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=100)
     return f'<img alt="{description}" src="data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}">'
 
 

@@ -1,12 +1,14 @@
 """Split a dataset so that no pulsar and no observation is on both sides."""
 
+import warnings
 from collections.abc import Iterator
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
-from sifter.arrays import Ints
+from sifter.base.arrays import Ints
 from sifter.formats.fold import DISPERSION_S
 from sifter.models.datasets import Dataset
 from sifter.sources import sky
@@ -62,13 +64,24 @@ def _alike_pulsars(dataset: Dataset) -> Iterator[tuple[Ints, Ints]]:
 
 
 def deal_folds(dataset: Dataset, count: int, seed: int) -> Ints:
-    """Each record's fold, from 0. Whole groups are dealt, the largest first, to keep each class even over the folds."""
+    """Each record's fold, from 0, with no group split and each class spread evenly.
+
+    The folds are numbered from the largest to the smallest. With too few groups, the last folds are empty.
+    """
     groups, real = find_groups(dataset), ~dataset.is_injected
-    sizes = np.column_stack([np.bincount(groups, real & (dataset.about["is_pulsar"] == label)) for label in (0, 1)])
-    shares = sizes / np.maximum(sizes.sum(axis=0), 1)
-    order = np.random.default_rng(seed).permutation(len(sizes))
-    filled, fold_of = np.zeros((count, 2)), np.zeros(len(sizes), np.int64)
-    for group in order[np.argsort(-shares[order].max(axis=1), kind="stable")]:
-        fold_of[group] = fold = (filled @ shares[group]).argmin()
-        filled[fold] += shares[group]
-    return fold_of[groups]
+    real_groups, is_pulsar = groups[real], dataset.about["is_pulsar"][real]
+    group_count = len(np.unique(real_groups))
+    count = min(count, group_count, np.bincount(is_pulsar, minlength=1).max())
+    fold_of_group = np.zeros(len(groups), np.int64)
+    if count < 2:
+        return fold_of_group
+    # The rows of a feature table are each a group of their own, and the plain splitter is far quicker for those.
+    splitter = StratifiedKFold if group_count == len(real_groups) else StratifiedGroupKFold
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # It warns of a class that is in few folds.
+        folds = [
+            rows
+            for _, rows in splitter(count, shuffle=True, random_state=seed).split(is_pulsar, is_pulsar, real_groups)
+        ]
+    for number, rows in enumerate(sorted(folds, key=len, reverse=True)):
+        fold_of_group[real_groups[rows]] = number
+    return fold_of_group[groups]

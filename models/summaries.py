@@ -55,7 +55,8 @@ def tables(evaluation: Evaluation) -> list[TextTable]:
     for by, slices in evaluation.slices.items():
         rows = [[name, *_slice_cells(metrics)] for name, metrics in slices.items()]
         made.append(TextTable([by, "found", "false alarms", "recall", "average precision"], rows))
-    if curves := evaluation.sensitivity:
+    curves = evaluation.sensitivity
+    if curves:
         rows = [[snr, *(spell(curve[snr]) for curve in curves.values())] for snr in next(iter(curves.values()))]
         made.append(TextTable(["injected S/N", *(f"{kind} found" for kind in curves)], rows))
     return made

@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sifter.arrays import Ints
-from sifter.bundle import Bundle
-from sifter.errors import SifterError
+from sifter.base.arrays import Ints
+from sifter.base.errors import SifterError
+from sifter.base.progress import OnProgress, ignore
 from sifter.models.assembly import assemble
 from sifter.models.datasets import Dataset
 from sifter.models.examples import Examples, simulate_examples
 from sifter.models.presets import PRESETS, TABLE_PRESETS, Preset, for_fine_tuning
 from sifter.models.splits import deal_folds
-from sifter.progress import Tell, ignore
 from sifter.reduction.record import is_from_table
+from sifter.scoring.bundle import Bundle
 
 _HELD_OUT_SHARE = 0.08  # Of the simulated examples.
 _FOLDS = 5
@@ -33,15 +33,14 @@ class Recipe:
 
 
 def train_on(
-    dataset: Dataset, recipe: Recipe, workers: int | None = None, tell: Tell = ignore
+    dataset: Dataset, recipe: Recipe, workers: int | None = None, on_progress: OnProgress = ignore
 ) -> tuple[Bundle, Dataset]:
     """A bundle, and the part of `dataset` that was kept from it: about a fifth, by source and observation."""
     folds = deal_folds(dataset, _FOLDS, recipe.seed)
-    # The largest groups go to the first folds, where they are learnt from.
-    return fit(dataset.take(folds < _FOLDS - 1), recipe, workers, tell), dataset.take(folds == _FOLDS - 1)
+    return fit(dataset.take(folds < _FOLDS - 1), recipe, workers, on_progress), dataset.take(folds == _FOLDS - 1)
 
 
-def fit(dataset: Dataset, recipe: Recipe, workers: int | None = None, tell: Tell = ignore) -> Bundle:
+def fit(dataset: Dataset, recipe: Recipe, workers: int | None = None, on_progress: OnProgress = ignore) -> Bundle:
     """Learn from all of `dataset`, with a part of it kept for calibration."""
     calibrates = deal_folds(dataset, _FOLDS, recipe.seed) == _FOLDS - 1
     fitting, held_out = dataset.take(~calibrates).examples, dataset.take(calibrates).examples
@@ -53,10 +52,12 @@ def fit(dataset: Dataset, recipe: Recipe, workers: int | None = None, tell: Tell
         )
     earlier = recipe.base.learnt_ids if recipe.base and recipe.base.learnt_ids is not None else dataset.about["id"]
     learnt = np.union1d(dataset.about["id"], earlier)
-    return replace(_train(fitting, held_out, recipe, workers, tell), learnt_ids=learnt if len(learnt) else None)
+    return replace(_train(fitting, held_out, recipe, workers, on_progress), learnt_ids=learnt if len(learnt) else None)
 
 
-def _train(fitting: Examples, held_out: Examples, recipe: Recipe, workers: int | None, tell: Tell) -> Bundle:
+def _train(
+    fitting: Examples, held_out: Examples, recipe: Recipe, workers: int | None, on_progress: OnProgress
+) -> Bundle:
     """Learn from `fitting` and calibrate on `held_out`. Both may be empty if the recipe has simulated examples."""
     rng = np.random.default_rng(recipe.seed)
     how = {"preset": recipe.preset, "seed": recipe.seed, "real_examples": len(fitting.records)}
@@ -67,7 +68,7 @@ def _train(fitting: Examples, held_out: Examples, recipe: Recipe, workers: int |
         return replace(bundle, feature_range=np.array([features.min(axis=0), features.max(axis=0)]), training=how)
 
     preset, base = _settle(recipe), recipe.base
-    simulated = simulate_examples(recipe.simulated, recipe.seed, workers, tell)
+    simulated = simulate_examples(recipe.simulated, recipe.seed, workers, on_progress)
     split = round(_HELD_OUT_SHARE * recipe.simulated)
     held_out = simulated.take(slice(split)).join(held_out)
     fitting = simulated.take(slice(split, None)).join(fitting)
@@ -75,11 +76,11 @@ def _train(fitting: Examples, held_out: Examples, recipe: Recipe, workers: int |
 
     from sifter.models.fitting import fit_cnn, fit_encoder  # Late: TensorFlow's threads must start after any fork.
 
-    tell("Training the auto-encoder", 0, 0)
+    on_progress("Training the auto-encoder", 0, 0)
     encoded = rows[: preset.encoder.examples]
     encoder = base.encoder if base else fit_encoder(fitting.records[encoded], preset.encoder, recipe.seed)
-    cnn, weights = fit_cnn(fitting, rows, preset.cnn, recipe.seed, base.cnn_weights if base else None, tell)
-    tell("Fitting the fusion and the merge", 0, 0)
+    cnn, weights = fit_cnn(fitting, rows, preset.cnn, recipe.seed, base.cnn_weights if base else None, on_progress)
+    on_progress("Fitting the fusion and the merge", 0, 0)
     distinct = rows[np.sort(np.unique(rows, return_index=True)[1])]
     bundle = assemble(cnn, encoder, fitting.take(distinct[:_FUSION_EXAMPLES]), held_out, preset, recipe.seed)
     how |= {"simulated_examples": recipe.simulated, "epochs": preset.cnn.epochs}
@@ -91,7 +92,8 @@ def _settle(recipe: Recipe) -> Preset:
     if not all(map(importlib.util.find_spec, ("tensorflow", "keras", "tf2onnx"))):
         raise SifterError("training on folds needs TensorFlow: install pulsar-sifter with its `train` extra")
     preset = PRESETS[recipe.preset]
-    if base := recipe.base:
+    base = recipe.base
+    if base:
         if base.cnn_weights is None or base.training.get("preset") != recipe.preset:
             raise SifterError(f"model {base.identity} has no {recipe.preset} CNN to fine-tune: train --from-scratch")
         preset = for_fine_tuning(preset)

@@ -1,1 +1,1 @@
-"""Where candidates come from."""
+"""Where candidates come from, and the producer service that sends them to Kafka."""

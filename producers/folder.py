@@ -1,12 +1,33 @@
-"""Find candidate files."""
+"""Find the candidate files in a finite input of files and folders."""
 
 import itertools
 import os
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 
-from sifter.errors import SifterError
-from sifter.formats.names import is_candidate, is_sidecar, printable
-from sifter.stream import PIECE_FILES, Batch, Entry
+from sifter.base.errors import SifterError
+from sifter.base.text import printable
+from sifter.formats.names import is_sidecar
+from sifter.formats.readers import is_candidate
+from sifter.producers.protocol import History, InputCounts, Producer
+from sifter.stream.batches import Entry, Unread
+from sifter.stream.chunks import CHUNK_FILES
+
+
+class FolderProducer(Producer):
+    def __init__(self, paths: Sequence[str]) -> None:
+        self._paths = paths
+        self.counts = InputCounts(count_files(paths))
+
+    def batches(self, history: History, stop: threading.Event) -> Iterator[Unread]:
+        return in_batches(self._new_files(history))
+
+    def _new_files(self, history: History) -> Iterator[Entry]:
+        for file in map(describe, find_files(self._paths)):
+            if history.has_file(file):
+                self.counts.known += 1
+            else:
+                yield file
 
 
 def check_paths(paths: Sequence[str]) -> None:
@@ -22,7 +43,8 @@ def count_files(paths: Sequence[str]) -> int:
     check_paths(paths)
     count, entered = 0, set[tuple[int, int]]()
     for path in dict.fromkeys(map(os.path.abspath, paths)):
-        count += (found := sum(1 for _ in _find(path, entered)))
+        found = sum(1 for _ in _find(path, entered))
+        count += found
         if not found and os.path.isdir(path) and not any(find_files([path])):
             raise SifterError(f"{printable(path)} holds no candidates (.pfd, .phcx or .phcx.gz), at any depth")
     if not count:
@@ -42,7 +64,9 @@ def find_files(paths: Iterable[str]) -> Iterator[str]:
 
 
 def _find(path: str, entered: set[tuple[int, int]]) -> Iterable[str]:
-    return _walk(path, entered) if os.path.isdir(path) else () if is_sidecar(path) else (path,)
+    if os.path.isdir(path):
+        return _walk(path, entered)
+    return () if is_sidecar(path) else (path,)
 
 
 def _walk(top: str, entered: set[tuple[int, int]]) -> Iterator[str]:
@@ -88,9 +112,10 @@ def describe(path: str) -> Entry:
     return Entry(path, status.st_size, status.st_mtime_ns if abs(status.st_mtime_ns) < 1 << 63 else 0)
 
 
-def in_batches(files: Iterator[Entry]) -> Iterator[Batch]:
-    """Batches to be read. The first are small, so that a short run reaches every worker too."""
+def in_batches(files: Iterator[Entry]) -> Iterator[Unread]:
+    """The first batches are small, so that a short run reaches every worker too."""
     for size in itertools.count(8, 8):
-        if not (chunk := list(itertools.islice(files, min(size, PIECE_FILES)))):
+        batch = list(itertools.islice(files, min(size, CHUNK_FILES)))
+        if not batch:
             return
-        yield Batch(chunk)
+        yield Unread(batch)

@@ -7,46 +7,58 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from sifter.arrays import Records
-from sifter.errors import BadCandidate
+from sifter.base.arrays import Records
+from sifter.base.errors import BadCandidate
 from sifter.formats.files import Reader, blocks_read, read_ahead
 from sifter.formats.fold import Fold
-from sifter.formats.names import BEAM_PATTERN, find_beam
+from sifter.formats.names import compile_beam_pattern, find_beam
 from sifter.reduction.record import RECORD, reduce
-from sifter.stream import Batch, Entry
+from sifter.stream.batches import Batch, Candidates, Entry, Unread
 
-_LONGEST_TEXT = 500  # Of what a file's content puts in its entry, which has to fit in a message.
+_LONGEST_TEXT = 500  # A file's own text is cut to this length, since its entry has to fit in a message.
 _FILES_AHEAD = 4
 
 
 def reduce_file(
-    reader: Reader, path: str, beams: re.Pattern[str] = BEAM_PATTERN, out: Records | None = None
+    reader: Reader, path: str, beam_pattern: re.Pattern[str] | None = None, out: Records | None = None
 ) -> tuple[str, Fold, Records]:
     """A file's id, fold and (1,) record, which is `out` if that is given. Raises `BadCandidate`."""
     identity, fold = reader.read(path)
     records = reduce(fold, out)
     if math.isnan(fold.header.beam):
-        records["beam"] = find_beam(path, beams)
+        records["beam"] = find_beam(path, beam_pattern)
     return identity, fold, records
 
 
-def read_batch(reader: Reader, files: Sequence[Entry], beams: re.Pattern[str] = BEAM_PATTERN) -> Batch:
-    """Read and reduce. A bad file becomes an entry with a reason."""
-    entries, records, count = [], np.zeros(len(files), RECORD), 0
-    for path, size, mtime_ns, *_ in _with_read_ahead(files):
-        try:
-            identity, fold, _ = reduce_file(reader, path, beams, records[count : count + 1])
-        except BadCandidate as error:
-            entries.append(Entry(path, size, mtime_ns, reason=str(error)[:_LONGEST_TEXT], seen_ns=time.time_ns()))
-        else:
-            names = fold.telescope[:_LONGEST_TEXT], fold.observation[:_LONGEST_TEXT]
-            entries.append(Entry(path, size, mtime_ns, identity, "", *names, time.time_ns()))
-            count += 1
-    return Batch(entries, (records[:count],))
+class BatchReader:
+    """The reading stage. Each worker has its own copy."""
+
+    def __init__(self, beam_pattern: str | None = None) -> None:
+        self._reader = Reader()
+        self._beam_pattern = None if beam_pattern is None else compile_beam_pattern(beam_pattern)
+
+    def read(self, found: Unread | Batch) -> Batch:
+        """A bad file is skipped, with the reason. A batch from an archive or a table already has its records."""
+        if isinstance(found, Batch):
+            return found
+        entries: list[Entry] = []
+        quarantined = []
+        records = np.zeros(len(found.files), RECORD)
+        for path, size, mtime_ns, *_ in _with_read_ahead(found.files):
+            record = records[len(entries) : len(entries) + 1]
+            try:
+                identity, fold, _ = reduce_file(self._reader, path, self._beam_pattern, record)
+            except BadCandidate as error:
+                reason = str(error)[:_LONGEST_TEXT]
+                quarantined.append(Entry(path, size, mtime_ns, reason=reason, seen_ns=time.time_ns()))
+            else:
+                names = fold.telescope[:_LONGEST_TEXT], fold.observation[:_LONGEST_TEXT]
+                entries.append(Entry(path, size, mtime_ns, identity, "", *names, time.time_ns()))
+        return Batch(Candidates(entries, {"records": records[: len(entries)]}), quarantined)
 
 
 def _with_read_ahead(files: Sequence[Entry]) -> Iterator[Entry]:
-    """If the first comes from the disk, the disk is kept a few files ahead. Otherwise asking would only cost time."""
+    """Keep the disk a few files ahead, if the first file came from the disk. For cached files that only costs time."""
     before = blocks_read()
     yield from files[:1]
     asked = 1 if blocks_read() > before else len(files)
@@ -55,8 +67,3 @@ def _with_read_ahead(files: Sequence[Entry]) -> Iterator[Entry]:
             read_ahead(files[asked].path)
             asked += 1
         yield file
-
-
-def load(reader: Reader, batch: Batch, beams: re.Pattern[str] = BEAM_PATTERN) -> Batch:
-    """The batch with its records, which are read from its files if it has none."""
-    return batch if batch.columns else read_batch(reader, batch.entries, beams)

@@ -17,19 +17,24 @@ from itertools import islice
 
 import numpy as np
 
-from sifter.arrays import Ints
-from sifter.formats.names import is_candidate, is_sidecar, printable
-from sifter.monitoring.events import event
-from sifter.producers.folder import describe, in_batches, is_folder
-from sifter.stream import Batch, Entry
+from sifter.base.arrays import Ints
+from sifter.base.idle import IDLE, Idle
+from sifter.base.log import event
+from sifter.base.text import printable
+from sifter.formats.names import is_sidecar
+from sifter.formats.readers import is_candidate
+from sifter.producers.folder import check_paths, describe, in_batches, is_folder
+from sifter.producers.protocol import History, InputCounts, Producer
+from sifter.reduction.record import load_compiled_code
+from sifter.stream.batches import Batch, Entry, Unread
 
 _LOOK_S = 0.4
 _SETTLED_S = 60.0  # A file this old is read at once. A younger one has first to look the same twice.
 _STAMP_S = 2.0  # A folder's time stamp may be this coarse, so a listing within so long of a change is repeated.
-_ACTIVE_S = 600.0  # A folder that changed within so long is looked at every time,
-_FOLDERS_A_LOOK = 500  # and the rest in turn.
+_ACTIVE_S = 600.0  # A folder that changed within so long is checked at every look.
+_FOLDERS_A_LOOK = 500  # The other folders are checked in turn, so many at each look.
 _SWEEP_FILES = 100  # So many known files are checked at each look, as writing over one leaves no mark on its folder.
-_LISTING_SHARE = 0.2  # Of the time, at most, for a folder so large that listing it is slow.
+_LISTING_SHARE = 0.2  # A folder so large that listing it is slow takes at most this share of the time.
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +48,7 @@ class _Folder:
     listings_due: list[float] = field(default_factory=list)
     rests_until: float = 0.0
     failing: bool = False
-    names: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # Hashed: 8 bytes a file.
+    names: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # These are hashes, of 8 bytes a file.
 
 
 @dataclass
@@ -53,10 +58,12 @@ class _Waiting:
     unreadable: bool = False
 
 
-class Watcher:
-    def __init__(self, paths: Sequence[str], patience_s: float, is_known: Callable[[Entry], bool]) -> None:
+class WatchProducer(Producer):
+    def __init__(self, paths: Sequence[str], patience_s: float) -> None:
+        check_paths(paths)
+        self.counts = InputCounts()
         self._roots = [path for path in dict.fromkeys(map(os.path.abspath, paths)) if not is_sidecar(path)]
-        self._patience_s, self._is_known = patience_s, is_known
+        self._patience_s = patience_s
         self._folders: dict[str, _Folder] = {}
         self._entered: dict[tuple[int, int], str] = {}
         self._active: dict[str, None] = {}
@@ -64,58 +71,66 @@ class Watcher:
         self._waiting: dict[str, _Waiting] = {}
         self._sweep: Iterator[str] = iter(())
 
-    def batches(self, stop: threading.Event) -> Iterator[Batch | None]:
-        """Files to be read, with None after each look. By then they must have passed `hold_back` and become known."""
+    def batches(self, history: History, stop: threading.Event) -> Iterator[Unread | Idle]:
+        """`IDLE` follows each look, so the files of one look are in the history before the next look begins."""
+        load_compiled_code()
         while not stop.is_set():
-            yield from in_batches(self.look())
-            yield None
+            yield from in_batches(self.look(history.has_file))
+            yield IDLE
             stop.wait(_LOOK_S)
 
     def hold_back(self, batch: Batch) -> Batch:
-        """The batch less its unreadable files that may yet be completed."""
-        entries = []
-        for entry in batch.entries:
+        """A file that cannot be read may still be being written, so it is quarantined only once it has stood still."""
+        for entry in batch.candidates.entries:
+            self._waiting.pop(entry.path, None)
+        quarantined = []
+        for entry in batch.skipped:
             waiting = self._waiting.pop(entry.path, None)
-            if entry.id or (not waiting and _age_s(entry) > self._patience_s and not _is_gone(entry.path)):
-                entries.append(entry)
+            if not waiting and _age_s(entry) > self._patience_s and not _is_gone(entry.path):
+                quarantined.append(entry)
             elif waiting and waiting.unreadable:
-                reason = f"{entry.reason} (unchanged for {self._patience_s:g} s)"
-                entries.append(entry._replace(reason=reason))
+                quarantined.append(entry._replace(reason=f"{entry.reason} (unchanged for {self._patience_s:g} s)"))
             else:
-                self._waiting[entry.path] = _Waiting(Entry(*entry[:3]), time.monotonic(), unreadable=True)
-        return batch._replace(entries=entries)
+                file = Entry(entry.path, entry.size, entry.mtime_ns)
+                self._waiting[entry.path] = _Waiting(file, time.monotonic(), unreadable=True)
+        return batch._replace(skipped=quarantined)
 
-    def look(self) -> Iterator[Entry]:
-        ready = dict.fromkeys(self._settled())
+    def look(self, is_known: Callable[[Entry], bool]) -> Iterator[Entry]:
+        """The files that are now ready to be read."""
+        ready = dict.fromkeys(self._settled(is_known))
+        self._sweep_on(is_known)
         yield from ready
-        for path in self._new_names():
-            if path not in self._waiting and (file := describe(path)) not in ready and not self._is_known(file):
-                if _age_s(file) > _SETTLED_S:
-                    yield file
-                else:
-                    self._waiting[path] = _Waiting(file, time.monotonic())
+        for file in (describe(path) for path in self._new_names() if path not in self._waiting):
+            if file in ready or is_known(file):
+                continue
+            if _age_s(file) > _SETTLED_S:
+                yield file
+            else:
+                self._waiting[file.path] = _Waiting(file, time.monotonic())
 
-    def _settled(self) -> Iterator[Entry]:
+    def _settled(self, is_known: Callable[[Entry], bool]) -> Iterator[Entry]:
+        """The waiting files that have not changed since the last look."""
         now = time.monotonic()
         for path, waiting in list(self._waiting.items()):
             file = describe(path)
-            if _is_gone(path) or self._is_known(file):
+            if _is_gone(path) or is_known(file):
                 del self._waiting[path]
             elif file != waiting.file:
                 self._waiting[path] = _Waiting(file, now)
             elif not waiting.unreadable or now - waiting.since >= self._patience_s:
                 yield file
-        self._sweep_on(now)
 
-    def _sweep_on(self, now: float) -> None:
-        if not (paths := list(islice(self._sweep, _SWEEP_FILES))):
+    def _sweep_on(self, is_known: Callable[[Entry], bool]) -> None:
+        """Check the next few of all the files, to find those that were written over."""
+        paths = list(islice(self._sweep, _SWEEP_FILES))
+        if not paths:
             self._sweep = self._all_files()
-        for path in paths:
-            if path and path not in self._waiting and not self._is_known(file := describe(path)):
-                self._waiting[path] = _Waiting(file, now)
+        for file in (describe(path) for path in paths if path and path not in self._waiting):
+            if not is_known(file):
+                self._waiting[file.path] = _Waiting(file, time.monotonic())
 
     def _all_files(self) -> Iterator[str]:
-        """With "" for each folder and each other file, so that those count as work too."""
+        """Every candidate's path, and an empty string for anything else, which counts towards the sweep's work."""
         yield from (root for root in self._roots if os.path.isfile(root))
         for folder in list(self._folders):
             yield ""
@@ -130,7 +145,8 @@ class Watcher:
         latest = islice(reversed(self._active), _FOLDERS_A_LOOK)
         due = list(dict.fromkeys([*self._roots, *latest, *turns]))[::-1]
         while due:
-            if not (folder := self._folders.get(due.pop())):
+            folder = self._folders.get(due.pop())
+            if not folder:
                 continue
             try:
                 names, folders = self._list(folder)
@@ -138,7 +154,8 @@ class Watcher:
                 self._forget(folder)
             except OSError as error:
                 if not folder.failing:
-                    facts = event("unlisted", path=(shown := printable(folder.path)), reason=error.strerror)
+                    shown = printable(folder.path)
+                    facts = event("unlisted", path=shown, reason=error.strerror)
                     log.warning("cannot list %s, and will keep trying: %s", shown, error.strerror, extra=facts)
                 folder.failing = True
             else:
@@ -146,17 +163,19 @@ class Watcher:
                 due += [path for path in sorted(folders) if self._enter(path)][::-1]
 
     def _enter(self, path: str) -> bool:
-        """Whether this is a folder that is not yet followed, under this name or through a link."""
+        """Start to follow a folder. False if it is none, or is already followed under this name or through a link."""
+        if path in self._folders:
+            return False
         try:
-            if path in self._folders or not stat.S_ISDIR((status := os.stat(path)).st_mode):
-                return False
+            status = os.stat(path)
         except OSError:
             return False
+        if not stat.S_ISDIR(status.st_mode):
+            return False
         identity = status.st_dev, status.st_ino
-        if other := self._entered.get(identity):
-            with suppress(OSError):
-                if os.path.samefile(other, path):
-                    return False
+        with suppress(OSError):
+            if identity in self._entered and os.path.samefile(self._entered[identity], path):
+                return False
         self._entered[identity], self._folders[path] = path, _Folder(path, identity)
         self._turns.append(path)
         return True
@@ -173,7 +192,8 @@ class Watcher:
         descriptor = os.open(folder.path, os.O_RDONLY | os.O_DIRECTORY)  # Unlike stat, this gets past NFS's cache.
         status = os.fstat(descriptor)
         os.close(descriptor)
-        if folder.stamp != (stamp := (status.st_mtime_ns, status.st_ctime_ns)):
+        stamp = status.st_mtime_ns, status.st_ctime_ns
+        if folder.stamp != stamp:
             folder.listings_due = [now]
             if folder.stamp or time.time() - status.st_mtime < _ACTIVE_S:
                 folder.listings_due.append(now + _STAMP_S)
@@ -193,7 +213,8 @@ class Watcher:
                 elif is_candidate(item.name):
                     names.append(item.name)
                     hashes.append(hash((item.name, item.inode())))
-        new = np.flatnonzero(~np.isin(listed := np.array(hashes, np.int64), folder.names))
+        listed = np.array(hashes, np.int64)
+        new = np.flatnonzero(~np.isin(listed, folder.names))
         folder.names, folder.failing = listed, False
         folder.listings_due = [due for due in folder.listings_due if due > now]
         folder.rests_until = now + (time.monotonic() - now) / _LISTING_SHARE

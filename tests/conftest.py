@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from sifter.bundle import load_bundle
+from sifter.scoring.bundle import load_bundle
 from support import sifter
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)

@@ -1,6 +1,7 @@
 """Helpers that tests share."""
 
 import csv
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,8 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 SYNTHETIC = Path(__file__).parent / "data"
 COMMAND = [sys.executable, "-m", "sifter"]
+# Permissions bind root too once it has no capabilities.
+UNPRIVILEGED = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
 
 
 def sifter(*arguments, status=0, **options):

@@ -110,7 +110,7 @@ def throughput() -> dashboard.Dashboard:
                "written to read": "max(sifter_read_delay_seconds)"}),
         graph("A round's work", "The 90th percentile.", SECONDS,
               {"{{stage}}": quantile(0.9, "sifter_stage_duration_seconds", "stage, le")}),
-        graph("Since the last progress", "It rises in a lull too.", SECONDS,
+        graph("Since the last progress", "It also rises while no files come.", SECONDS,
               {"{{stage}}": "clamp_min(time() - max by (stage) (sifter_last_progress_timestamp_seconds), 0)"}),
         graph("Candidates held", "Up to two units a stream is usual.", COUNT,
               {"{{stage}}": "sum by (stage) (sifter_candidates_held)"}),

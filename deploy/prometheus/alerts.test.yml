@@ -141,7 +141,7 @@ tests:
               action: >-
                 Give it more workers, or share the folders between more producers.
 
-  - name: many bad files are a surge; a small share, or a few in a lull, are not
+  - name: many bad files are a surge; a small share, or a few on a quiet night, are not
     interval: 1m
     input_series:
       - series: 'sifter_quarantined_total{job="sifter",cause="cut_off"}'
@@ -152,9 +152,9 @@ tests:
         values: 0+5x31
       - series: 'sifter_verdicts_total{job="sifter-usual",verdict="reject"}'
         values: 0+2000x31
-      - series: 'sifter_quarantined_total{job="sifter-lull",cause="cut_off"}'
+      - series: 'sifter_quarantined_total{job="sifter-quiet",cause="cut_off"}'
         values: 0+1x31
-      - series: 'sifter_verdicts_total{job="sifter-lull",verdict="reject"}'
+      - series: 'sifter_verdicts_total{job="sifter-quiet",verdict="reject"}'
         values: 0x31
     alert_rule_test:
       - {eval_time: 10m, alertname: SifterQuarantineSurge, exp_alerts: []}
@@ -168,7 +168,7 @@ tests:
                 Run sifter status for the causes, and see the log for the files. Empty or cut-off files point to a
                 full disk or a dying fold job. A file that is written again is read again.
 
-  - name: many accepts are a flood; a small share, or a few in a lull, are not
+  - name: many accepts are a flood; a small share, or a few on a quiet night, are not
     interval: 1m
     input_series:
       - series: 'sifter_verdicts_total{job="sifter",verdict="accept"}'
@@ -179,9 +179,9 @@ tests:
         values: 0+20x31
       - series: 'sifter_verdicts_total{job="sifter-usual",verdict="reject"}'
         values: 0+2000x31
-      - series: 'sifter_verdicts_total{job="sifter-lull",verdict="accept"}'
+      - series: 'sifter_verdicts_total{job="sifter-quiet",verdict="accept"}'
         values: 0+2x31
-      - series: 'sifter_verdicts_total{job="sifter-lull",verdict="reject"}'
+      - series: 'sifter_verdicts_total{job="sifter-quiet",verdict="reject"}'
         values: 0+2x31
     alert_rule_test:
       - {eval_time: 10m, alertname: SifterAcceptFlood, exp_alerts: []}

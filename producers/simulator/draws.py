@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from sifter.arrays import Floats
+from sifter.base.arrays import Floats
 
 Spectra = NDArray[np.complexfloating[Any, Any]]
 Option = TypeVar("Option")

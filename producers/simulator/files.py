@@ -4,12 +4,13 @@ import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from sifter.errors import SifterError
+from sifter.base.atomic import write_csv
+from sifter.base.errors import SifterError
+from sifter.base.folders import check_writable
+from sifter.base.workers import Workers
 from sifter.formats.pfd import STATS_PER_PROFILE
 from sifter.producers.simulator.folds import draw_file
 from sifter.producers.simulator.night import Night, Truth
-from sifter.tables import write_csv
-from sifter.workers import Workers
 
 TRUTH_CSV = "truth.csv"
 _BLOCK = 16
@@ -18,7 +19,7 @@ _BLOCK = 16
 def write_night(
     night: Night, folder: Path, workers: int | None = None, on_progress: Callable[[int], None] = lambda _: None
 ) -> None:
-    count, (parts, bands, bins) = len(night.slots), night.shape
+    count, (subints, subbands, bins) = len(night.slots), night.shape
 
     def rows() -> Iterator[tuple[object, ...]]:
         blocks = (range(start, min(start + _BLOCK, count)) for start in range(0, count, _BLOCK))
@@ -27,19 +28,13 @@ def write_night(
                 yield from block
                 on_progress(number * _BLOCK + len(block))
 
-    claim_folder(folder, 8 * count * parts * bands * (bins + STATS_PER_PROFILE))
+    check_room(folder, 8 * count * subints * subbands * (bins + STATS_PER_PROFILE))
     write_csv(folder / TRUTH_CSV, ("path", *Truth._fields), rows())
 
 
-def claim_folder(folder: Path, needed_bytes: int) -> None:
-    """Make sure that it is there, is empty and has room for a night."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        if any(folder.iterdir()):
-            raise SifterError(f"{folder} is not empty, and its truth table would not cover what is there")
-        free = shutil.disk_usage(folder).free
-    except OSError as error:
-        raise SifterError(f"cannot write a night to {folder}: {error.strerror}") from None
+def check_room(folder: Path, needed_bytes: int) -> None:
+    """The folder must be new or empty, so that its truth table covers all that is in it."""
+    free = shutil.disk_usage(check_writable(folder, "a night", empty=True)).free
     if needed_bytes > free:
         raise SifterError(f"the night needs {needed_bytes / 1e9:,.1f} GB and {folder} has {free / 1e9:,.1f} GB free")
 

@@ -2,14 +2,14 @@
 
 import xxhash
 
-from sifter.arrays import Records
+from sifter.base.arrays import Records
 from sifter.formats import pfd, prepfold
 from sifter.formats.fold import Fold
 from sifter.formats.names import find_beam
 from sifter.producers.simulator.night import RECEIVER, Night, Truth
 from sifter.producers.simulator.render import to_fold, to_pfd
 from sifter.reduction.record import reduce
-from sifter.stream import Entry
+from sifter.stream.batches import Entry
 
 _MJD_OF_1970 = 40587
 

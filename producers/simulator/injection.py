@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.random import Generator
 
-from sifter.arrays import Floats
+from sifter.base.arrays import Floats
 from sifter.formats.fold import Fold
 from sifter.producers.simulator.pulsars import draw_pulsar, fold_pulsar
 from sifter.producers.simulator.render import to_bins
@@ -20,19 +20,19 @@ _FEWEST_ROWS, _FEWEST_BINS = 4, 16
 
 def can_inject(fold: Fold) -> bool:
     """The pulsar takes the fold's period and DM, so these must be a pulsar's, and the planes must resolve it."""
-    (parts, bins), bands = fold.time_phase.shape, len(fold.freq_phase)
-    shaped = min(parts, bands) >= _FEWEST_ROWS and bins >= _FEWEST_BINS
+    (subints, bins), subbands = fold.time_phase.shape, len(fold.freq_phase)
+    shaped = min(subints, subbands) >= _FEWEST_ROWS and bins >= _FEWEST_BINS
     return shaped and fold.header.dm >= _LOWEST_DM and 0.001 <= fold.header.period_s <= 30
 
 
 def inject(rng: Generator, fold: Fold, snr: float) -> Fold:
     """`snr` is a matched filter's, against all that the fold already holds. Zapped rows get no signal."""
-    header, (parts, bins), bands = fold.header, fold.time_phase.shape, len(fold.freq_phase)
+    header, (subints, bins), subbands = fold.header, fold.time_phase.shape, len(fold.freq_phase)
     duration_s = header.duration_s if header.duration_s > 0 else 600.0  # It sets only the pulses in a row.
     # The fold's own samples are unknown; short ones leave the pulse as sharp as the bins allow.
     lowest_mhz, sample_s = header.centre_mhz - header.bandwidth_mhz / 2, header.period_s / bins / 4
-    receiver = Receiver(lowest_mhz, header.bandwidth_mhz, 64 * bands, sample_s, duration_s)
-    setup = Setup(receiver, Shape(parts, bands, bins), header.period_s, header.dm)
+    receiver = Receiver(lowest_mhz, header.bandwidth_mhz, 64 * subbands, sample_s, duration_s)
+    setup = Setup(receiver, Shape(subints, subbands, bins), header.period_s, header.dm)
     pulsar = draw_pulsar(rng, receiver, millisecond=header.period_s < MILLISECOND_BELOW_S)
     pulsar = pulsar._replace(period_s=header.period_s, dm=header.dm)
     time_live, band_live = (np.ptp(plane, axis=1, keepdims=True) > 0 for plane in (fold.time_phase, fold.freq_phase))
@@ -51,6 +51,7 @@ def inject(rng: Generator, fold: Fold, snr: float) -> Fold:
         time_phase=fold.time_phase + gain * time,
         freq_phase=fold.freq_phase + gain * units * band,
         reduced_chi2=math.nan,
+        cube=None,  # The pulsar is only in the planes.
     )
 
 

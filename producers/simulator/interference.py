@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from sifter.arrays import Floats
+from sifter.base.arrays import Floats
 from sifter.producers.simulator.draws import (
     Spectra,
     complex_noise,
@@ -17,23 +17,23 @@ from sifter.producers.simulator.setups import Component, Setup, gaussian_pulse
 
 
 def undispersed(setup: Setup, gains: Floats) -> Spectra:
-    """(bands, harmonics) of a signal at DM 0 that fills its sub-bands, after dedispersion at the fold's DM."""
+    """(sub-bands, harmonics) of a signal at DM 0 that fills its sub-bands, after dedispersion at the fold's DM."""
     return gains[:, None] * setup.smearing * setup.shear
 
 
 def broad_band(rng: Generator, setup: Setup) -> Spectra:
-    bands = setup.shape.bands
-    gains = smooth_gain(rng, bands, log_uniform(rng, 0.5, 1 + bands / 3), log_uniform(rng, 0.05, 1.5))
+    subbands = setup.shape.subbands
+    gains = smooth_gain(rng, subbands, log_uniform(rng, 0.5, 1 + subbands / 3), log_uniform(rng, 0.05, 1.5))
     if rng.random() < 0.2:
-        gains *= stretch(rng, bands, rng.uniform(0.2, 0.8))
+        gains *= stretch(rng, subbands, rng.uniform(0.2, 0.8))
     elif rng.random() < 0.25:  # Gain that swings, up in one part of the band and down in another.
-        gains *= smooth_noise(rng, bands, 0.5 + bands * log_uniform(rng, 0.02, 0.3)) + rng.uniform(0, 1)
+        gains *= smooth_noise(rng, subbands, 0.5 + subbands * log_uniform(rng, 0.02, 0.3)) + rng.uniform(0, 1)
     return undispersed(setup, gains)
 
 
 def band_patches(rng: Generator, setup: Setup) -> list[Spectra]:
     """Overlapping parts that cover the band."""
-    count, places = pick(rng, 2, 3, 4, 6), np.linspace(0, 1, setup.shape.bands)
+    count, places = pick(rng, 2, 3, 4, 6), np.linspace(0, 1, setup.shape.subbands)
     whole, width = undispersed(setup, np.ones(len(places))), rng.uniform(0.4, 1.2) / count
     centres = (np.arange(count) + rng.random(count)) / count
     return [whole * (np.exp(-(((places - centre) / width) ** 2)) + 1e-3)[:, None] for centre in centres]
@@ -41,18 +41,18 @@ def band_patches(rng: Generator, setup: Setup) -> list[Spectra]:
 
 def narrow_band(rng: Generator, setup: Setup) -> Spectra:
     """One carrier, a block of sub-bands, or a few carriers at unrelated phases."""
-    bands, chance = setup.shape.bands, rng.random()
+    subbands, chance = setup.shape.subbands, rng.random()
     if chance < 0.3:
-        return undispersed(setup, stretch(rng, bands, rng.uniform(0.03, 0.2)) * rng.lognormal(0, 0.4, bands))
-    gains = np.zeros(bands)
-    count = 1 if chance < 0.7 else int(rng.integers(1, 2 + bands // 10))
-    gains[rng.integers(bands, size=count)] = rng.lognormal(0, 0.7, count)
+        return undispersed(setup, stretch(rng, subbands, rng.uniform(0.03, 0.2)) * rng.lognormal(0, 0.4, subbands))
+    gains = np.zeros(subbands)
+    count = 1 if chance < 0.7 else int(rng.integers(1, 2 + subbands // 10))
+    gains[rng.integers(subbands, size=count)] = rng.lognormal(0, 0.7, count)
     return gains[:, None] * setup.shear
 
 
 def periodic(rng: Generator, setup: Setup) -> Spectra:
-    """(parts, harmonics) of mains hum, a radar or a switching supply, seldom as steady as a pulsar."""
-    parts, k = setup.shape.parts, setup.harmonics
+    """(sub-integrations, harmonics) of mains hum, a radar or a switching supply, seldom as steady as a pulsar."""
+    subints, k = setup.shape.subints, setup.harmonics
     repeats = 1 if rng.random() < 0.7 else int(rng.integers(1, 1 + min(16, len(k))))
     own = k / repeats
     width = log_uniform(rng, 0.006, 0.4)
@@ -66,27 +66,29 @@ def periodic(rng: Generator, setup: Setup) -> Spectra:
         complex_noise(rng, len(k)) * own ** -rng.uniform(0.3, 1.8),
     ) * (k % repeats == 0)
 
-    gain = smooth_gain(rng, parts, log_uniform(rng, 0.3, 1 + parts / 3), log_uniform(rng, 0.03, 1.5))
+    gain = smooth_gain(rng, subints, log_uniform(rng, 0.3, 1 + subints / 3), log_uniform(rng, 0.03, 1.5))
     if rng.random() < 0.25:
-        gain *= stretch(rng, parts, rng.uniform(0.05, 0.7))
-    wander: Floats = np.zeros(parts)
+        gain *= stretch(rng, subints, rng.uniform(0.05, 0.7))
+    wander: Floats = np.zeros(subints)
     if rng.random() < 0.5:
-        wander = smooth_noise(rng, parts, log_uniform(rng, 0.6, 1 + parts / 3)) * log_uniform(rng, 0.01, 0.7)
+        wander = smooth_noise(rng, subints, log_uniform(rng, 0.6, 1 + subints / 3)) * log_uniform(rng, 0.01, 0.7)
     elif rng.random() < 0.3:  # The mains: it slips many turns, and rests only where its frequency turns round.
-        wander = smooth_noise(rng, parts, parts * rng.uniform(0.1, 0.4)) * log_uniform(rng, 0.5, 8)
+        wander = smooth_noise(rng, subints, subints * rng.uniform(0.1, 0.4)) * log_uniform(rng, 0.5, 8)
     spectra: Spectra = gain[:, None] * waveform * setup.response * setup.delay(wander / repeats + rng.random())
     return spectra
 
 
 def impulses(rng: Generator, setup: Setup) -> Spectra:
-    """(parts, harmonics) of a few sparks, drop-outs or steps in the baseline."""
-    parts, k = setup.shape.parts, setup.harmonics
+    """(sub-integrations, harmonics) of a few sparks, drop-outs or steps in the baseline."""
+    subints, k = setup.shape.subints, setup.harmonics
     count = pick(rng, 1, 1, 2, 3, 5, 10, 20)
     widths = log_uniform(rng, 0.004, 0.3) * rng.lognormal(0, 0.4, (count, 1))
     shapes = pick(rng, gaussian_pulse(widths, k) + 0j, np.sinc(2 * widths * k) + 0j, 1j / k)
     events = rng.lognormal(0, 0.8, (count, 1)) * pick(rng, 1, 1, 1, -1) * shapes * setup.delay(rng.random(count))
-    spectra = np.zeros((parts, len(k)), complex)
-    np.add.at(spectra, (rng.integers(parts) + rng.integers(pick(rng, 2, parts, parts), size=count)) % parts, events)
+    spectra = np.zeros((subints, len(k)), complex)
+    np.add.at(
+        spectra, (rng.integers(subints) + rng.integers(pick(rng, 2, subints, subints), size=count)) % subints, events
+    )
     spectra *= setup.response
     return spectra
 
@@ -99,10 +101,10 @@ def red_spectrum(rng: Generator, setup: Setup) -> Floats:
 
 
 def red_noise(rng: Generator, setup: Setup, spectrum: Floats) -> Spectra:
-    """(parts, harmonics), with about `spectrum` as the amplitude of the sum over time."""
-    parts = setup.shape.parts
-    level = smooth_gain(rng, parts, log_uniform(rng, 0.3, 1 + parts / 4), log_uniform(rng, 0.05, 1.2))
-    return complex_noise(rng, parts, len(spectrum)) * np.outer(level / np.linalg.norm(level), spectrum)
+    """(sub-integrations, harmonics), with about `spectrum` as the amplitude of the sum over time."""
+    subints = setup.shape.subints
+    level = smooth_gain(rng, subints, log_uniform(rng, 0.3, 1 + subints / 4), log_uniform(rng, 0.05, 1.2))
+    return complex_noise(rng, subints, len(spectrum)) * np.outer(level / np.linalg.norm(level), spectrum)
 
 
 def in_unit_band(time: Spectra, band: Spectra) -> Component:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from sifter.arrays import Floats, Ints
-from sifter.errors import SifterError
+from sifter.base.arrays import Floats, Ints
+from sifter.base.errors import SifterError
 from sifter.producers.simulator.draws import log_uniform
 from sifter.producers.simulator.population import FAINTEST_SNR, draw_trial
 from sifter.producers.simulator.pulsars import Pulsar, as_found, draw_period_ratio, draw_pulsar
@@ -61,7 +61,7 @@ class Detection(NamedTuple):
     pulsar: Pulsar
     ratio: Fraction
     snr: float
-    beam_gain: Floats  # (parts,)
+    beam_gain: Floats  # (sub-integrations,)
     slot: int  # Segment x BEAMS + beam, from 0.
 
 
@@ -111,8 +111,9 @@ class Night:
         pointing = Pointing(
             "Simulated", f"{observation}.fits", self.sky.mjd + start_s / 86400, ra_deg, dec_deg, beam + 1
         )
-        receiver = RECEIVER._replace(channels=RECEIVER.channels // self.shape.bands * self.shape.bands)
-        if detection := self.detections.get(index):
+        receiver = RECEIVER._replace(channels=RECEIVER.channels // self.shape.subbands * self.shape.subbands)
+        detection = self.detections.get(index)
+        if detection:
             scene, kind = self._draw_detection(rng, receiver, detection), "pulsar"
         else:
             kind = str(rng.choice(NONPULSAR_KINDS, p=_KIND_SHARES))
@@ -167,12 +168,14 @@ def _draw_transit(rng: Generator, sky: Sky, source: str, shape: Shape) -> list[D
         pulsar = draw_pulsar(rng, RECEIVER, millisecond=False)
     middle = int(rng.integers(12, SEGMENTS - 12))
     segments = np.arange(middle - 11, middle + 12)
-    times_s = segments[:, None] * SEGMENT_STEP_S + (np.arange(shape.parts) + 0.5) / shape.parts * RECEIVER.duration_s
+    times_s = (
+        segments[:, None] * SEGMENT_STEP_S + (np.arange(shape.subints) + 0.5) / shape.subints * RECEIVER.duration_s
+    )
     transit_s = (middle + 1 + rng.random()) * SEGMENT_STEP_S
     east_deg = (transit_s - times_s) * _SKY_DEG_PER_S * math.cos(math.radians(sky.dec_deg))
     north_deg = rng.uniform(_OFFSETS_DEG[:, 1].min(), _OFFSETS_DEG[:, 1].max())
     squared = (east_deg[:, None] - _OFFSETS_DEG[:, :1]) ** 2 + (north_deg - _OFFSETS_DEG[:, 1:]) ** 2
-    gains = np.exp(-0.5 * squared / _BEAM_SIGMA_DEG**2).reshape(-1, shape.parts)  # A row for each slot.
+    gains = np.exp(-0.5 * squared / _BEAM_SIGMA_DEG**2).reshape(-1, shape.subints)  # A row for each slot.
     snrs = gains.mean(axis=1) / gains.mean(axis=1).max() * min(9 * rng.random() ** -0.9, 1000)
 
     detections = []

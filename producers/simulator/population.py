@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from sifter.arrays import Floats
+from sifter.base.arrays import Floats
 from sifter.formats.fold import Fold
 from sifter.producers.simulator.draws import log_uniform, pick
 from sifter.producers.simulator.injection import can_inject, inject
@@ -33,7 +33,8 @@ def draw_example(rng: Generator) -> Example:
         return Example(_as_stored(rng, _draw_nonpulsar(rng, receiver, kind), kind), kind)
     if rng.random() < _BURIED_SHARE:
         kind = pick(rng, "red_noise", "periodic", "periodic", "narrowband", "burst")
-        if can_inject(background := _draw_nonpulsar(rng, receiver, kind)):
+        background = _draw_nonpulsar(rng, receiver, kind)
+        if can_inject(background):
             snr = 1.25 * draw_snr(rng)
             return Example(_as_stored(rng, inject(rng, background, snr), "pulsar"), "pulsar")
     scene = _draw_pulsar_scene(rng, receiver)

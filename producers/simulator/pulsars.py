@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from sifter.arrays import Floats
+from sifter.base.arrays import Floats
 from sifter.producers.simulator.draws import Spectra, log_uniform, pick, smooth_gain, smooth_noise, stretch
 from sifter.producers.simulator.setups import Component, Receiver, Setup, Shape
 
@@ -72,7 +72,7 @@ def fold_pulsar(
     rng: Generator, pulsar: Pulsar, setup: Setup, ratio: Fraction, snr: float, beam_gain: Floats | None = None
 ) -> list[Component]:
     """The pulsar folded at `ratio` times its period, at any strength. `snr` sets how well the search aligned it."""
-    parts, bands, bins = setup.shape
+    subints, subbands, bins = setup.shape
     own_harmonics = setup.harmonics / float(ratio)
     survives = setup.harmonics % ratio.numerator == 0
     width = float(np.hypot(min(pulsar.width / float(ratio), 0.5 / ratio.numerator), 1 / bins))
@@ -80,7 +80,7 @@ def fold_pulsar(
 
     scale = setup.band_mhz / setup.band_mhz.mean()
     tails = pulsar.scattering * scale[:, None] ** -4 * own_harmonics
-    channel_turns = pulsar.dm * setup.smearing_per_dm * bands / setup.receiver.channels
+    channel_turns = pulsar.dm * setup.smearing_per_dm * subbands / setup.receiver.channels
     smearing = np.minimum(channel_turns, 0.4 / ratio.numerator)[:, None] * setup.harmonics
     band = scale[:, None] ** pulsar.spectral_index * np.sinc(smearing) / (1 + 2j * np.pi * tails)
     sweep_error = rng.normal(0, pick(rng, *[2 * alignment_error] * 20, 0.7 * width, 0.7 * width, 2.5 * width))
@@ -90,12 +90,14 @@ def fold_pulsar(
         lag = lag - np.arctan(2 * np.pi * tails[:, ratio.numerator - 1]) / (2 * np.pi * ratio.numerator) * 0.7
     band = band * setup.delay(lag)
 
-    pulses = max(setup.receiver.duration_s / parts / pulsar.period_s, 1.0)
-    drift = _draw_drift(rng, setup, width, alignment_error) + rng.normal(0, 0.3 * width / pulses**0.5, parts)
+    pulses = max(setup.receiver.duration_s / subints / pulsar.period_s, 1.0)
+    drift = _draw_drift(rng, setup, width, alignment_error) + rng.normal(0, 0.3 * width / pulses**0.5, subints)
     gain = _draw_visibility(rng, setup) if beam_gain is None else beam_gain
     shapes = _profile_components(pulsar, own_harmonics) * survives * setup.response
     modulation = min(log_uniform(rng, 0.3, 3) / pulses**0.5, 1.0)
-    strengths = rng.lognormal(0, modulation + 0.03, (parts, 1)) * rng.lognormal(0, modulation / 2, (parts, len(shapes)))
+    strengths = rng.lognormal(0, modulation + 0.03, (subints, 1)) * rng.lognormal(
+        0, modulation / 2, (subints, len(shapes))
+    )
     time = (gain[:, None] * strengths) @ shapes * setup.delay(drift + rng.random())
     return [Component(time * when[:, None], band * where[:, None]) for when, where in _draw_scintles(rng, setup)]
 
@@ -120,27 +122,27 @@ def _draw_drift(rng: Generator, setup: Setup, width: float, error: float) -> Flo
 
 def _draw_visibility(rng: Generator, setup: Setup) -> Floats:
     """The share of its flux that each sub-integration sees."""
-    parts, chance = setup.shape.parts, rng.random()
+    subints, chance = setup.shape.subints, rng.random()
     if chance < 0.15:  # Drifting through the beam.
         gain: Floats = np.exp(-0.5 * ((setup.times - rng.uniform(-0.45, 0.45)) / rng.uniform(0.13, 0.5)) ** 2)
         return gain
     if chance < 0.27:  # Nulling, for runs of sub-integrations or in most of them.
-        level = smooth_noise(rng, parts, log_uniform(rng, 0.3, 1 + parts / 8))
+        level = smooth_noise(rng, subints, log_uniform(rng, 0.3, 1 + subints / 8))
         return (level >= np.quantile(level, rng.uniform(0.1, 0.7))).astype(float)
-    if chance < 0.31 and parts > 2:  # Eclipsed.
-        return 1 - stretch(rng, parts, rng.uniform(0.15, 0.55))
-    return smooth_gain(rng, parts, 1 + parts / 6, rng.uniform(0, 0.35))
+    if chance < 0.31 and subints > 2:  # Eclipsed.
+        return 1 - stretch(rng, subints, rng.uniform(0.15, 0.55))
+    return smooth_gain(rng, subints, 1 + subints / 6, rng.uniform(0, 0.35))
 
 
 def _draw_scintles(rng: Generator, setup: Setup) -> list[tuple[Floats, Floats]]:
     """Gains in time and in frequency, whose products add up to the scintillation pattern."""
-    parts, bands, _ = setup.shape
-    ripple = smooth_gain(rng, bands, 1 + bands / 8, rng.uniform(0, 0.4))
+    subints, subbands, _ = setup.shape
+    ripple = smooth_gain(rng, subbands, 1 + subbands / 8, rng.uniform(0, 0.4))
     if rng.random() < 0.65:
-        return [(np.ones(parts), ripple)]
-    duration, bandwidth = log_uniform(rng, 0.08, 1.5) * parts, log_uniform(rng, 0.01, 0.25) * bands
+        return [(np.ones(subints), ripple)]
+    duration, bandwidth = log_uniform(rng, 0.08, 1.5) * subints, log_uniform(rng, 0.01, 0.25) * subbands
 
     def intensity(count: int, length: float) -> Floats:
         return smooth_noise(rng, count, length) ** 2 + smooth_noise(rng, count, length) ** 2 + 0.15
 
-    return [(intensity(parts, duration), ripple * intensity(bands, bandwidth)) for _ in range(pick(rng, 1, 2, 3))]
+    return [(intensity(subints, duration), ripple * intensity(subbands, bandwidth)) for _ in range(pick(rng, 1, 2, 3))]

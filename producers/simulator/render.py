@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from sifter.arrays import Floats
+from sifter.base.arrays import Floats
 from sifter.formats import pfd
 from sifter.formats.fold import DISPERSION_S, Fold, Header
 from sifter.formats.prepfold import dispersion_shifts, independent_share
@@ -57,23 +57,23 @@ def to_fold(scene: Scene, pointing: Pointing = Pointing()) -> Fold:  # noqa: B00
 def to_pfd(rng: Generator, scene: Scene, pointing: Pointing, name: str) -> bytes:
     """The file as prepfold leaves it: raw sums with their baseline, and the dispersion not taken out."""
     setup, _, noise = scene
-    receiver, (parts, bands, bins) = setup.receiver, setup.shape
-    samples = round(receiver.duration_s / parts / receiver.sample_s)
+    receiver, (subints, subbands, bins) = setup.receiver, setup.shape
+    samples = round(receiver.duration_s / subints / receiver.sample_s)
     cell_deviation = _SAMPLE_DEVIATION * math.sqrt(samples / bins)
     variance = 4 * (setup.response @ setup.response) / 2 / bins**2  # Of a bin of the profile, as `to_bins` gives it.
     share = independent_share(setup.period_s / (bins * receiver.sample_s))
-    cube = to_bins(setup, _draw_cube(rng, scene)) * cell_deviation * math.sqrt(parts * bands * share / variance)
+    cube = to_bins(setup, _draw_cube(rng, scene)) * cell_deviation * math.sqrt(subints * subbands * share / variance)
 
-    levels = np.outer(noise.time_levels, noise.band_levels) ** 2 * parts * bands
+    levels = np.outer(noise.time_levels, noise.band_levels) ** 2 * subints * subbands
     mean = _SAMPLE_MEAN * samples / bins
-    stats = np.empty((parts, bands, pfd.STATS_PER_PROFILE))
+    stats = np.empty((subints, subbands, pfd.STATS_PER_PROFILE))
     stats[:] = samples, _SAMPLE_MEAN, _SAMPLE_DEVIATION**2, bins, mean, cell_deviation**2, 1.0
     stats[..., 2] *= levels
     stats[..., pfd.PROFILE_VARIANCE] *= levels
 
     frequency, channel_mhz = 1 / setup.period_s, receiver.bandwidth_mhz / receiver.channels
     _, delays = dispersion_shifts(
-        bands, receiver.channels, receiver.lowest_mhz, channel_mhz, 0.0, setup.dm * frequency * bins
+        subbands, receiver.channels, receiver.lowest_mhz, channel_mhz, 0.0, setup.dm * frequency * bins
     )
     for j, delay in enumerate(delays):
         cube[:, j] = np.roll(cube[:, j], int(delay), axis=1)
@@ -111,7 +111,7 @@ def to_bins(setup: Setup, spectra: Spectra) -> Floats:
 
 
 def _draw_cube(rng: Generator, scene: Scene) -> Spectra:
-    """(parts, bands, harmonics): fresh noise in each cell, given that it must sum to the scene's two planes."""
+    """(sub-integrations, sub-bands, harmonics) fresh noise in each cell, which sums to the scene's two planes."""
     setup, components, (time_levels, band_levels, time, band) = scene
     cells = complex_noise(rng, len(time), len(band), len(setup.harmonics))
     cells += (time - np.einsum("ijk,j->ik", cells, band_levels))[:, None] * band_levels[:, None]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from sifter.arrays import Floats
+from sifter.base.arrays import Floats
 from sifter.producers.simulator import interference, search
 from sifter.producers.simulator.draws import Spectra, complex_noise, log_uniform, pick, smooth_gain, stretch
 from sifter.producers.simulator.pulsars import Pulsar, fold_pulsar
@@ -21,8 +21,10 @@ class Noise(NamedTuple):
 
     time_levels: Floats  # Unit norm.
     band_levels: Floats  # Unit norm.
-    time: Spectra  # (parts, harmonics) the cells' Gaussians, summed over the band with `band_levels` as weights.
-    band: Spectra  # (bands, harmonics) likewise over time.
+    time: (
+        Spectra  # (sub-integrations, harmonics) the cells' Gaussians, summed over the band with weights `band_levels`.
+    )
+    band: Spectra  # (sub-bands, harmonics) likewise over time.
 
 
 class Scene(NamedTuple):
@@ -67,7 +69,7 @@ def nonpulsar_scene(rng: Generator, setup: Setup, kind: str) -> Scene:
 
 
 def _make_lucky(rng: Generator, scene: Scene, luck: float) -> Scene:
-    """Condition the scene on a profile that is the best of many. Each source of scatter gives its share of it."""
+    """Condition the scene on a profile that is the best of many. Each kind of scatter gives its share of it."""
     setup, components, noise = scene
     scatters = [np.abs(c.time - c.time.mean(axis=0)) ** 2 for c in components]
     gains = [c.band.sum(axis=0) for c in components]
@@ -98,13 +100,13 @@ def _draw_interference(rng: Generator, setup: Setup, kind: str) -> list[Componen
 def _draw_red_noise(rng: Generator, setup: Setup, level: float) -> list[Component]:
     spectrum = interference.red_spectrum(rng, setup) * level
     if rng.random() < 0.4:  # Each part of the band varies on its own.
-        bands = interference.band_patches(rng, setup)
+        subbands = interference.band_patches(rng, setup)
     else:
         choices = (interference.broad_band, interference.broad_band, interference.narrow_band)
-        bands = [pick(rng, *choices)(rng, setup) for _ in range(pick(rng, 1, 1, 2, 3))]
+        subbands = [pick(rng, *choices)(rng, setup) for _ in range(pick(rng, 1, 1, 2, 3))]
     return [
         interference.in_unit_band(interference.red_noise(rng, setup, spectrum * rng.uniform(0.4, 1)), band)
-        for band in bands
+        for band in subbands
     ]
 
 
@@ -148,8 +150,8 @@ def _draw_levels(rng: Generator, setup: Setup, zap: bool = True) -> tuple[Floats
             level *= np.maximum(kept, pick(rng, 0, 0, 0.2)) if kept.sum() > 2 else 1
         return level / float(np.linalg.norm(level))
 
-    parts, bands, _ = setup.shape
-    return levels(parts, log_uniform(rng, 0.01, 0.25), 0.15), levels(bands, log_uniform(rng, 0.02, 0.6), 0.35)
+    subints, subbands, _ = setup.shape
+    return levels(subints, log_uniform(rng, 0.01, 0.25), 0.15), levels(subbands, log_uniform(rng, 0.02, 0.6), 0.35)
 
 
 def _zap(components: list[Component], time_levels: Floats, band_levels: Floats) -> list[Component]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import gammainccinv, ndtri
 
-from sifter.arrays import Floats
+from sifter.base.arrays import Floats
 from sifter.producers.simulator.draws import Spectra, log_uniform, pick
 from sifter.producers.simulator.setups import Component, Setup, gaussian_pulse, part_middles
 
@@ -41,7 +41,7 @@ def tune(rng: Generator, setup: Setup, components: list[Component]) -> tuple[Set
     harmonics = min(_TUNED_HARMONICS, len(setup.harmonics))
     if rng.random() < 0.85:
         plane = sum(c.time[:, :harmonics] * c.band[:, :harmonics].sum(axis=0) for c in components)
-        drifts, steering = _drift_trials(setup.shape.parts)
+        drifts, steering = _drift_trials(setup.shape.subints)
         profiles = steering[:harmonics] @ np.asarray(plane, np.complex64).T[:, :, None]
         turn = setup.delay(drifts[(np.abs(profiles[..., 0]) ** 2).sum(axis=0).argmax()])
         components = [Component(c.time * turn, c.band) for c in components]
@@ -62,9 +62,9 @@ def tune(rng: Generator, setup: Setup, components: list[Component]) -> tuple[Set
 
 
 @cache
-def _drift_trials(parts: int) -> tuple[Floats, Spectra]:
-    """(trials, parts) drifts in turns, and (harmonics, trials, parts) factors that apply them."""
-    t = part_middles(parts)
+def _drift_trials(subints: int) -> tuple[Floats, Spectra]:
+    """(trials, sub-integrations) drifts in turns, and (harmonics, trials, sub-integrations) factors that apply them."""
+    t = part_middles(subints)
     steps = sorted(np.linspace(-1, 1, 11) * np.abs(np.linspace(-1.5, 1.5, 11)), key=abs)
     drifts = np.array([slope * t + 2 * curve * t**2 for slope in steps for curve in steps])
     harmonics = np.arange(1, _TUNED_HARMONICS + 1)[:, None, None]

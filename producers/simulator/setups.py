@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from sifter.arrays import Floats
+from sifter.base.arrays import Floats
 from sifter.formats.fold import DISPERSION_S
 from sifter.producers.simulator.draws import Spectra, log_uniform, pick
 
@@ -23,16 +23,16 @@ class Receiver(NamedTuple):
 class Shape(NamedTuple):
     """The size of a fold's cube."""
 
-    parts: int
-    bands: int
+    subints: int
+    subbands: int
     bins: int
 
 
 class Component(NamedTuple):
     """A signal whose spectrum in sub-integration i and sub-band j is `time[i] * band[j]`."""
 
-    time: Spectra  # (parts, harmonics)
-    band: Spectra  # (bands, harmonics)
+    time: Spectra  # (sub-integrations, harmonics)
+    band: Spectra  # (sub-bands, harmonics)
 
     @property
     def profile(self) -> Spectra:
@@ -58,34 +58,34 @@ class Setup:
 
     @cached_property
     def times(self) -> Floats:
-        return part_middles(self.shape.parts)
+        return part_middles(self.shape.subints)
 
     @cached_property
     def band_mhz(self) -> Floats:
-        """(bands,) the centre of each sub-band's top channel."""
-        tops = np.arange(1, self.shape.bands + 1) / self.shape.bands - 1 / self.receiver.channels
+        """(sub-bands,) the centre of each sub-band's top channel."""
+        tops = np.arange(1, self.shape.subbands + 1) / self.shape.subbands - 1 / self.receiver.channels
         return self.receiver.lowest_mhz + self.receiver.bandwidth_mhz * tops
 
     @cached_property
     def turns_per_dm(self) -> Floats:
-        """(bands,) each sub-band's delay behind the top one."""
+        """(sub-bands,) each sub-band's delay behind the top one."""
         delays: Floats = DISPERSION_S * (self.band_mhz**-2 - self.band_mhz[-1] ** -2) / self.period_s
         return delays
 
     @cached_property
     def smearing_per_dm(self) -> Floats:
-        """(bands,) the delay across each sub-band, in turns."""
-        width_mhz = self.receiver.bandwidth_mhz / self.shape.bands
+        """(sub-bands,) the delay across each sub-band, in turns."""
+        width_mhz = self.receiver.bandwidth_mhz / self.shape.subbands
         return 2 * DISPERSION_S * width_mhz / self.band_mhz**3 / self.period_s
 
     @cached_property
     def smearing(self) -> Floats:
-        """(bands, harmonics) the loss of a signal at DM 0 that fills a sub-band, once dedispersed at the fold's DM."""
+        """(sub-bands, harmonics) the loss of a signal at DM 0 that fills a sub-band, when dedispersed at this DM."""
         return np.sinc(self.dm * self.smearing_per_dm[:, None] * self.harmonics)
 
     @cached_property
     def shear(self) -> Spectra:
-        """(bands, harmonics) the shift that this dedispersion gives such a signal."""
+        """(sub-bands, harmonics) the shift that this dedispersion gives such a signal."""
         return self.delay(-self.dm * self.turns_per_dm)
 
     @cached_property
@@ -103,9 +103,9 @@ class Setup:
         return np.cumprod(np.broadcast_to(first, (*first.shape[:-1], len(self.harmonics))), axis=-1)
 
 
-def part_middles(parts: int) -> Floats:
-    """(parts,) the middle of each sub-integration, from -0.5 to 0.5."""
-    return (np.arange(parts) + 0.5) / parts - 0.5
+def part_middles(subints: int) -> Floats:
+    """(sub-integrations,) the middle of each sub-integration, from -0.5 to 0.5."""
+    return (np.arange(subints) + 0.5) / subints - 0.5
 
 
 def gaussian_pulse(width: Floats | float, harmonics: Floats) -> Floats:
@@ -128,15 +128,15 @@ def draw_receiver(rng: Generator) -> Receiver:
 
 
 def draw_shape(rng: Generator, receiver: Receiver, period_s: float) -> Shape:
-    parts = pick(rng, 16, 16, 18, 30, 32, 32, 40, 40, 60, 64, 64, 64, 120)
-    bands = pick(rng, 16, 16, 16, 24, 32, 32, 32, 32, 48, 64, 64, 96, 128)
+    subints = pick(rng, 16, 16, 18, 30, 32, 32, 40, 40, 60, 64, 64, 64, 120)
+    subbands = pick(rng, 16, 16, 16, 24, 32, 32, 32, 32, 48, 64, 64, 96, 128)
     if rng.random() < 0.05:
-        parts = pick(rng, 1, 2, 4, 8, 8, 12)
+        subints = pick(rng, 1, 2, 4, 8, 8, 12)
     if rng.random() < 0.05:
-        bands = pick(rng, 2, 4, 8, 8, 12)
+        subbands = pick(rng, 2, 4, 8, 8, 12)
     bins = pick(rng, 32, 50, 50, 64, 64, 64, 64, 100, 100, 128, 200)
     if rng.random() < 0.5:  # Left to itself, prepfold makes no bin shorter than a sample.
         bins = min(bins, max(4, round(period_s / receiver.sample_s)))
     if rng.random() < 0.03:
         bins = pick(rng, 8, 12, 16, 24)
-    return Shape(parts, bands, bins)
+    return Shape(subints, subbands, bins)

@@ -10,8 +10,8 @@ from typing import Annotated
 import typer
 
 from sifter import __version__
+from sifter.base.errors import SifterError, UsageError
 from sifter.cli import export, folders, learning, queries, review, run, services, show, simulate, status
-from sifter.errors import SifterError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 _COMMANDS: list[Callable[..., None]] = [
@@ -41,7 +41,7 @@ def _options(
 
 
 def main() -> None:
-    # One thread a process. Set before the libraries load, or their idle threads spin at start-up.
+    # Each process uses one thread. This must be set before the libraries load, or their idle threads spin.
     os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
     # Loading numba makes many objects and little garbage: looking for it, then and at exit, is a fifth of a short run.
     gc.set_threshold(50_000)
@@ -50,4 +50,4 @@ def main() -> None:
         app(prog_name="sifter")
     except SifterError as error:
         print(f"sifter: error: {error}", file=sys.stderr)
-        sys.exit(1)
+        sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -6,7 +6,7 @@ from collections import Counter
 from itertools import islice
 from pathlib import Path
 
-from sifter.review.explanation import plain
+from sifter.base.text import plain
 from sifter.sources.queue import INTERFERENCE, KNOWN, NEW, POSSIBLE
 from sifter.store import results
 from sifter.store.database import connect
@@ -18,14 +18,14 @@ _QUARANTINED_SHOWN = 5
 
 
 def print_summary(folder: Path) -> None:
-    """The books, the best sources and where the tables are."""
+    """The counts of files, the best sources and where the tables are."""
     with connect(folder) as connection:
-        books = results.books(connection)
+        counts = results.file_counts(connection)
         grouping = current_grouping(connection, folder)
         bad = list(islice(results.quarantined(connection), _QUARANTINED_SHOWN))
     print(
-        f"{books.files:,} files: {books.accept:,} accept, {books.review:,} review, {books.reject:,} reject, "
-        f"{books.duplicates:,} duplicate, {books.quarantined:,} quarantined"
+        f"{counts.files:,} files: {counts.accept:,} accept, {counts.review:,} review, {counts.reject:,} reject, "
+        f"{counts.duplicates:,} duplicate, {counts.quarantined:,} quarantined"
     )
     _print_sources(grouping)
     print(f"\nRanked list: {plain(str(folder / VERDICTS_CSV))}")

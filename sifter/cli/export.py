@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from sifter.cli.folders import Folder
+from sifter.cli.options import Folder
 
 
 class Format(StrEnum):
@@ -28,7 +28,7 @@ def export(
     ] = 10,
 ) -> None:
     """Export tables, PICS scores, a follow-up sheet and the learnt birdies."""
-    from sifter.formats.names import printable
+    from sifter.base.text import printable
     from sifter.review import exports
 
     for path in exports.export(folder, out or folder / "export", dict.fromkeys(formats or Format), top):

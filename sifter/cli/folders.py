@@ -1,14 +1,6 @@
 """`sifter regroup` and `sifter change-model`, which change a result folder without reading candidates."""
 
-from pathlib import Path
-from typing import Annotated
-
-import typer
-
-from sifter.cli.knowledge import Birdies, Catalogs, Pointings, remember
-from sifter.cli.options import Model
-
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A result folder.")]
+from sifter.cli.options import Birdies, Catalogs, Folder, Model, Pointings
 
 
 def regroup(folder: Folder, catalog: Catalogs = None, birdies: Birdies = None, pointings: Pointings = None) -> None:
@@ -18,10 +10,11 @@ def regroup(folder: Folder, catalog: Catalogs = None, birdies: Birdies = None, p
     """
     from sifter.cli.display import print_summary
     from sifter.store.database import connect, sole_writer
+    from sifter.store.knowledge import read_knowledge_files, save_knowledge
     from sifter.store.reports import write_reports
 
     with connect(folder) as connection, sole_writer(folder):
-        remember(folder, catalog, birdies, pointings)
+        save_knowledge(folder, read_knowledge_files(folder, catalog or (), birdies or (), pointings))
         write_reports(connection, folder)
     print_summary(folder)
 
@@ -31,8 +24,8 @@ def change_model(folder: Folder, model: Model = None) -> None:
 
     The old verdicts move to DIR/earlier. Then run the candidates through it again.
     """
-    from sifter.bundle import load_bundle
-    from sifter.formats.names import printable
+    from sifter.base.text import printable
+    from sifter.scoring.bundle import load_bundle
     from sifter.store import models
 
     identity = load_bundle(model).identity

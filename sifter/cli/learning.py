@@ -9,8 +9,9 @@ from typing import Annotated
 
 import typer
 
+from sifter.base.errors import SifterError
+from sifter.base.folders import check_writable
 from sifter.cli.options import EXIT_QUARANTINED, Model, WorkerCount
-from sifter.errors import SifterError
 
 _SIMULATED_FROM_SCRATCH, _SIMULATED_IN_FINE_TUNING = 400_000, 30_000
 _FAULTS_SHOWN = 5
@@ -68,26 +69,26 @@ def train(
     Folds fine-tune --model unless --from-scratch is given, and need TensorFlow. Feature tables need neither.
     """
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    from sifter.bundle import load_bundle
     from sifter.cli.progress import progress_of_tasks
     from sifter.models.datasets import Injections, load_dataset
     from sifter.models.evaluation import evaluate
     from sifter.models.summaries import side_by_side
     from sifter.models.training import Recipe, train_on
+    from sifter.scoring.bundle import load_bundle
 
     if not data and not from_scratch:
         raise typer.BadParameter("name labelled candidates, or train on the simulator alone with --from-scratch")
     old = load_bundle(model) if data else None
-    _claim(out)
-    with progress_of_tasks() as tell:
-        dataset = load_dataset(data or [], band, Injections(inject, seed), workers, tell)
+    check_writable(out, "a model", empty=True)
+    with progress_of_tasks() as on_progress:
+        dataset = load_dataset(data or [], band, Injections(inject, seed), workers, on_progress)
         scratch = from_scratch or dataset.is_table or (preset != PresetName.default and not model)
         if simulated is None:
             simulated = (
                 _SIMULATED_FROM_SCRATCH if scratch and preset == PresetName.default else _SIMULATED_IN_FINE_TUNING
             )
         recipe = Recipe(preset.value, seed, simulated, None if scratch else old, epochs)
-        bundle, held_out = train_on(dataset, recipe, workers, tell)
+        bundle, held_out = train_on(dataset, recipe, workers, on_progress)
     bundle.save(out)
     print(f"Model {bundle.identity} is in {out}.")
     if not old:
@@ -125,14 +126,14 @@ def evaluate(
     workers: WorkerCount = None,
 ) -> None:
     """Measure a model on labelled candidates. Those that it was trained on are left out."""
-    from sifter.bundle import load_bundle
     from sifter.cli.progress import progress_of_tasks
     from sifter.models import evaluation, summaries
     from sifter.models.datasets import Injections, load_dataset
+    from sifter.scoring.bundle import load_bundle
 
     bundle = load_bundle(model)
-    with progress_of_tasks() as tell:
-        dataset = load_dataset(data, band, Injections(inject, seed, evaluation.draw_test_snr), workers, tell)
+    with progress_of_tasks() as on_progress:
+        dataset = load_dataset(data, band, Injections(inject, seed, evaluation.draw_test_snr), workers, on_progress)
     result = evaluation.evaluate(bundle, dataset, budget)
     if as_json:
         print(json.dumps(result.as_json(), indent=2))
@@ -148,19 +149,9 @@ def evaluate(
     _exit_if_any(dataset.faults)
 
 
-def _claim(out: Path) -> None:
-    """Fail before the training, not after it."""
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        if any(out.iterdir()):
-            raise SifterError(f"{out} is not empty: results may depend on a model there, so choose a new folder")
-    except OSError as error:
-        raise SifterError(f"cannot write a model to {out}: {error.strerror}") from None
-
-
 def _exit_if_any(faults: Sequence[tuple[str, str]]) -> None:
     if faults:
-        from sifter.review.explanation import plain
+        from sifter.base.text import plain
 
         typer.echo(f"\n{len(faults):,} labelled candidates could not be used:", err=True)
         for name, reason in faults[:_FAULTS_SHOWN]:

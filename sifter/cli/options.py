@@ -1,88 +1,113 @@
-"""Options and exit statuses that several commands share."""
+"""Turn the run spec's options into command-line options."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from sifter.spec.commands import COMMANDS, Command
+from sifter.spec.options import Option
+from sifter.spec.run import OPTIONS, RunSpec
+from sifter.spec.variables import CONFIG_VARIABLE, variables_in_use
+
 EXIT_QUARANTINED = 3
-
-Out = Annotated[Path, typer.Option(metavar="DIR", help="The result folder. Made if need be; added to if it exists.")]
-Model = Annotated[Path | None, typer.Option(metavar="DIR", help="A model bundle.  [default: the shipped one]")]
-WorkerCount = Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes.  [default: one for each core]")]
-
-Paths = Annotated[
-    list[str], typer.Argument(metavar="PATH...", help=".pfd, .phcx or .phcx.gz files, or folders to search.")
-]
-BeamPattern = Annotated[
-    str | None,
-    typer.Option(
-        metavar="REGEX",
-        help="Finds the beam's number in a file's name, as its group.  [default: beam09, -M09 and .09.fil]",
-    ),
-]
-Archive = Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the stream here as Parquet parts, to replay.")]
-
-Watching = Annotated[bool, typer.Option("--watch/--no-watch", help="Follow the folders until stopped.")]
-Idle = Annotated[float, typer.Option(min=0.5, metavar="S", help="Watching: judge what waits after so long a lull.")]
-MaxWait = Annotated[float, typer.Option(min=0.5, metavar="S", help="Watching: or when a candidate has waited so long.")]
-Patience = Annotated[
-    float, typer.Option(min=0, metavar="S", help="Watching: quarantine a file that stays incomplete for so long.")
-]
+_MJD_ZERO = datetime(1858, 11, 17, tzinfo=UTC)
 
 
 def _parse_time(text: str) -> datetime:
     try:
         if text.replace(".", "", 1).isdecimal() and float(text) < 1e6:
-            return datetime(1858, 11, 17, tzinfo=UTC) + timedelta(days=float(text))
+            return _MJD_ZERO + timedelta(days=float(text))
         moment = datetime.fromisoformat(text)
     except ValueError:
         raise typer.BadParameter(f"{text!r} is neither an MJD nor a time such as 2025-03-01T22:30") from None
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-Speed = Annotated[float, typer.Option(min=0, metavar="X", help="Replay at X times the recorded pace; 0 is flat out.")]
-Start = Annotated[
-    datetime | None, typer.Option(parser=_parse_time, metavar="TIME", help="Replay from this MJD or ISO time (UTC).")
-]
-End = Annotated[datetime | None, typer.Option(parser=_parse_time, metavar="TIME", help="Replay up to this time.")]
-
-Servers = Annotated[str, typer.Option("--kafka", metavar="HOST:PORT", help="The broker, or several with commas.")]
-MaybeServers = Annotated[
-    str | None, typer.Option("--kafka", metavar="HOST:PORT", help="Run as services through this broker, with MPI.")
-]
-Name = Annotated[str, typer.Option(help="The prefix of the deployment's topics and groups.")]
-MaybeName = Annotated[
-    str | None, typer.Option(help="The prefix of the topics and groups.  [default: one that is DIR's own]")
-]
-KafkaConfig = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="TLS and SASL settings in TOML, under kafka-python's names.")
-]
-Wait = Annotated[float, typer.Option(min=0, metavar="S", help="How long to wait for a broker at the start.")]
-Partitions = Annotated[int, typer.Option(min=1, max=1024, metavar="N", help="Of new topics: the most scorers.")]
-Retention = Annotated[float, typer.Option(min=0.1, metavar="HOURS", help="Of a new candidates topic.")]
-Ranks = Annotated[int, typer.Option(min=1, metavar="N", help="With --kafka: MPI ranks, the dispatcher included.")]
-GroupSize = Annotated[int, typer.Option(min=1, metavar="N", help="Ranks that share one window's work.")]
-Scorers = Annotated[int, typer.Option(min=1, metavar="N", help="With --kafka: scorers.")]
-
-MetricsPort = Annotated[
-    int | None,
-    typer.Option(
-        min=0, max=65535, metavar="N", help="0 is any.  [default: the service's own, or any if that is taken]"
-    ),
-]
-StuckAfter = Annotated[float, typer.Option(min=1, metavar="S", help="/health fails when work stands still so long.")]
+def _typer_option(option: Option) -> Any:
+    limits: dict[str, Any] = {"min": option.least, "max": option.most}
+    parser = _parse_time if option.kind is datetime else None
+    return typer.Option(option.flag, metavar=option.metavar, help=option.help, parser=parser, **limits)
 
 
-def is_typed(context: typer.Context, name: str) -> bool:
-    """Whether it is on the command line, and not from the settings."""
-    source = context.get_parameter_source(name)
-    return source is not None and source.name == "COMMANDLINE"
+# These are for the commands that take a few of a run's options, and no spec.
+Model = Annotated[Path | None, _typer_option(OPTIONS["model.bundle"])]
+WorkerCount = Annotated[int | None, _typer_option(OPTIONS["input.workers"])]
+Catalogs = Annotated[list[Path] | None, _typer_option(OPTIONS["results.catalogs"])]
+Birdies = Annotated[list[Path] | None, _typer_option(OPTIONS["results.birdies"])]
+Pointings = Annotated[Path | None, _typer_option(OPTIONS["results.pointings"])]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A result folder.")]
 
 
-def need(context: typer.Context, switch: str, dependents: tuple[str, ...]) -> None:
-    """Refuse options that would do nothing without another."""
-    for name in dependents:
-        if not context.params[switch] and is_typed(context, name):
-            raise typer.BadParameter(f"--{name.replace('_', '-')} needs --{switch}")
+def _apply_settings(context: typer.Context, path: Path | None) -> Path | None:
+    """Make the settings the defaults of the other options, which are parsed after this one."""
+    if path or variables_in_use():
+        from sifter.spec.settings import read_settings
+
+        ignored = COMMANDS[str(context.command.name)].ignored_settings
+        settings = read_settings(path)
+        context.default_map = {OPTIONS[key].name: value for key, value in settings.items() if key not in ignored}
+    return path
+
+
+_CONFIG = typer.Option(
+    metavar="FILE",
+    envvar=CONFIG_VARIABLE,
+    is_eager=True,
+    callback=_apply_settings,
+    help="Settings in TOML. The environment overrides them, and options override both.",
+)
+
+
+def is_typed(context: typer.Context, key: str) -> bool:
+    """Whether an option is on the command line, and not from the settings."""
+    origin = context.get_parameter_source(OPTIONS[key].name)
+    return origin is not None and origin.name == "COMMANDLINE"
+
+
+def takes_spec(function: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options that `COMMANDS` lists under its name. It receives them as its `spec`."""
+    command, signature = COMMANDS[function.__name__], inspect.signature(function)
+
+    @functools.wraps(function)
+    def with_options(context: typer.Context, config: Path | None, **given: Any) -> None:
+        values = {key: given.pop(OPTIONS[key].name) for key in command.options}
+        for key in command.options:
+            switch = OPTIONS[key].needs
+            if switch in values and not values[switch] and is_typed(context, key):
+                raise typer.BadParameter(f"{OPTIONS[key].flag} needs --{OPTIONS[switch].name}")
+            if OPTIONS[key].is_list:
+                values[key] = tuple(values[key] or ())
+        if "context" in signature.parameters:
+            given["context"] = context
+        function(spec=RunSpec().changed(values), **given)
+
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    parameters = [
+        inspect.Parameter("context", keyword, annotation=typer.Context),
+        *(p.replace(kind=keyword) for p in signature.parameters.values() if p.name not in ("spec", "context")),
+        *(_parameter(command, key) for key in command.options),
+        inspect.Parameter("config", keyword, default=None, annotation=Annotated[Path | None, _CONFIG]),
+    ]
+    with_options.__dict__["__signature__"] = signature.replace(parameters=parameters)
+    with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return with_options
+
+
+def _parameter(command: Command, key: str) -> inspect.Parameter:
+    option = OPTIONS[key]
+    kind: Any = list[option.kind] if option.is_list else option.kind  # type: ignore[name-defined]
+    default = None if option.is_list else option.default
+    form = _typer_option(option)
+    if key == command.argument:
+        form = typer.Argument(metavar=command.argument_name, help=command.argument_help or option.help)
+    return inspect.Parameter(
+        option.name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=inspect.Parameter.empty if key in command.required else default,
+        annotation=Annotated[kind | None, form],
+    )

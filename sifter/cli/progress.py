@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from sifter.progress import Tell
+from sifter.base.progress import OnProgress
 
 _REDRAW_S = 0.1
 _LOG_EVERY_S = 10.0
 
 
 @contextmanager
-def progress_of_tasks() -> Iterator[Tell]:
+def progress_of_tasks() -> Iterator[OnProgress]:
     """One bar for tasks that follow each other. In a log, the bar is a line now and then."""
     if not sys.stderr.isatty():
         yield _throttle(_LOG_EVERY_S, _log)
@@ -43,7 +43,7 @@ def _log(task: str, done: int, total: int) -> None:
     print(f"{task}: {done:,}" + (f" of {total:,}" if total else ""), file=sys.stderr)
 
 
-def _throttle(interval_s: float, show: Tell) -> Tell:
+def _throttle(interval_s: float, show: OnProgress) -> OnProgress:
     last = time.monotonic()
 
     def sometimes(task: str, done: int, total: int) -> None:

@@ -7,8 +7,7 @@ from typing import Annotated
 
 import typer
 
-from sifter.cli.folders import Folder
-from sifter.cli.knowledge import Birdies, Catalogs, Pointings, remember
+from sifter.cli.options import Birdies, Catalogs, Folder, Pointings
 
 _PORT = 8642
 
@@ -34,15 +33,17 @@ def review(
     from sifter.review.access import Access
     from sifter.review.server import create_app, listen, serve
     from sifter.store.database import connect
+    from sifter.store.knowledge import read_knowledge_files, save_knowledge
     from sifter.store.labels import check_reviewer
 
     name = check_reviewer(os.environ.get("USER") or "reviewer" if reviewer is None else reviewer)
     with connect(folder):
-        if catalog or birdies or pointings:
-            remember(folder, catalog, birdies, pointings)
+        is_given = catalog or birdies or pointings
+        knowledge = read_knowledge_files(folder, catalog or (), birdies or (), pointings) if is_given else {}
     access = Access.for_host(host)
-    app = create_app(folder, name, access)
     with listen(host, _PORT if port is None else port, or_next=port is None) as listener, suppress(KeyboardInterrupt):
+        save_knowledge(folder, knowledge)
+        app = create_app(folder, name, access)
         url = access.url(listener.getsockname()[1])
         print(f"Review page: {url}\nLabels are saved as you give them. Stop with Ctrl-C.", flush=True)
         if browser and (sys.platform == "darwin" or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}):

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sifter.cli.knowledge import Catalogs, remember
-from sifter.cli.options import Model
-from sifter.errors import SifterError
+from sifter.base.errors import SifterError
+from sifter.base.text import plain
+from sifter.cli.options import Catalogs, Model
 
 if TYPE_CHECKING:
     from sifter.review.dossier import Dossier
@@ -29,7 +29,6 @@ def show(
 
     With DIR it has the verdict and the source that it has there. A file alone is judged now, by itself.
     """
-    from sifter.review.explanation import plain
     from sifter.review.figure import save_png
 
     *folders, target = sorted(what, key=lambda word: not os.path.isdir(word))
@@ -40,7 +39,9 @@ def show(
     if folders and (model or catalog):
         raise typer.BadParameter("--model and --catalog are for a file alone: DIR has its own")
     dossier = (
-        _look_up(Path(*folders), target) if folders or not os.path.lexists(target) else _judge(target, model, catalog)
+        _look_up(Path(*folders), target)
+        if folders or not os.path.lexists(target)
+        else _sift_alone(target, model, catalog)
     )
     out = out or Path("".join(c if c.isalnum() or c in "._+-" else "_" for c in dossier.name)[:60] + ".sifter.png")
     save_png(dossier, out)
@@ -48,30 +49,27 @@ def show(
     print(f"\nPlot: {plain(str(out))}")
 
 
-def _judge(path: str, model: Path | None, catalog: list[Path] | None) -> "Dossier":
+def _sift_alone(path: str, model: Path | None, catalog: list[Path] | None) -> "Dossier":
     from tempfile import TemporaryDirectory
 
-    from sifter.api import read_candidate, sift
-    from sifter.review.explanation import plain
+    from sifter import read_candidate, sift
 
     try:
         identity = read_candidate(path).id
     except SifterError as error:
         raise SifterError(f"{plain(path)}: {error}") from None
     with TemporaryDirectory() as folder:
-        remember(Path(folder), catalog, None, None)
-        sift(path, folder, model=model, workers=1)
+        sift(path, folder, model=model, workers=1, catalogs=catalog or ())
         return _look_up(Path(folder), identity)
 
 
 def _look_up(folder: Path, target: str) -> "Dossier":
     from sifter.formats.files import Reader
     from sifter.review.dossier import compile_dossier
-    from sifter.review.explanation import plain
     from sifter.sources.pointings import PointingIndex
     from sifter.store import candidates
     from sifter.store.database import DATABASE, connect
-    from sifter.store.knowledge import recall
+    from sifter.store.knowledge import load_knowledge
     from sifter.store.sources import current_grouping
 
     if folder == Path() and not (folder / DATABASE).exists():
@@ -81,14 +79,15 @@ def _look_up(folder: Path, target: str) -> "Dossier":
             identity = Reader().read(target)[0] if os.path.lexists(target) else target
         except SifterError as error:
             raise SifterError(f"{plain(target)}: {error}") from None
-        if not (candidate := candidates.find(connection, identity) or candidates.find_path(connection, target)):
+        candidate = candidates.find(connection, identity) or candidates.find_path(connection, target)
+        if not candidate:
             raise SifterError(f"{plain(str(folder))} holds no candidate or source {plain(target)}")
         listed, _ = current_grouping(connection, folder).by_member().get(candidate.number, (None, None))
-        return compile_dossier(connection, candidate, listed, PointingIndex(recall(folder).pointings))
+        return compile_dossier(connection, candidate, listed, PointingIndex(load_knowledge(folder).pointings))
 
 
 def _print(dossier: "Dossier") -> None:
-    from sifter.review.explanation import describe_match, plain
+    from sifter.review.explanation import describe_match
 
     candidate = dossier.candidate
     print(

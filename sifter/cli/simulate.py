@@ -31,7 +31,8 @@ def simulate(
     workers: WorkerCount = None,
 ) -> None:
     """Simulate a 19-beam drift-scan night as PRESTO files, with the truth about each."""
-    if (folder := out or archive) is None or (out and archive):
+    folder = out or archive
+    if folder is None or (out and archive):
         raise typer.BadParameter("give either --out or --archive")
     from sifter.cli.progress import progress_bar
     from sifter.producers.simulator.files import TRUTH_CSV, write_night

@@ -8,29 +8,26 @@ from typing import Annotated, Any
 
 import typer
 
-from sifter.cli.options import is_typed
-from sifter.cli.settings import Config
+from sifter.cli.options import is_typed, takes_spec
+from sifter.spec.run import RunSpec
 
 _BEAMS_A_LINE = 4
 _FULLY_BUSY = 0.9
 
 
+@takes_spec
 def status(
+    spec: RunSpec,
     context: typer.Context,
-    folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="A result folder.")] = None,
-    service: Annotated[
-        list[str] | None,
-        typer.Option(metavar="HOST:PORT", help="A service that has no file in DIR/targets. Repeatable."),
-    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="For scripts.")] = False,
     check: Annotated[
         bool, typer.Option("--check", help="Exit with 1 if a service is down or stuck, or the books do not balance.")
     ] = False,
-    config: Config = None,
 ) -> None:
     """Show the books, and whether the services keep up, during a run or after it."""
-    if is_typed(context, "service") and not is_typed(context, "folder"):
-        folder = None
+    folder, service = spec.results.folder, spec.status.services
+    if is_typed(context, "status.services") and not is_typed(context, "results.folder"):
+        folder = None  # The user has asked about those services, and not about the folder in the settings.
     if not folder and not service:
         raise typer.BadParameter("give a result folder, or --service")
     from concurrent.futures import ThreadPoolExecutor
@@ -39,7 +36,7 @@ def status(
     from sifter.monitoring.targets import announced
 
     store, addresses = (_read_store(folder), announced(folder)) if folder else (None, {})
-    addresses |= {address: address for address in service or () if address not in addresses.values()}
+    addresses |= {address: address for address in service if address not in addresses.values()}
     with ThreadPoolExecutor(16) as pool:
         reports = zip(addresses, pool.map(probe, addresses.values()), strict=True)
         services = [{"name": name} | report for name, report in reports]
@@ -59,7 +56,7 @@ def status(
 
 
 def _read_store(folder: Path) -> dict[str, Any]:
-    from sifter.monitoring.signs import BRANCH_PASSES, cause_of
+    from sifter.monitoring.categories import BRANCH_PASSES, cause_of
     from sifter.store.overview import overview
 
     found = overview(folder, BRANCH_PASSES)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from sifter.arrays import Floats, Ints
+from sifter.base.arrays import Floats, Ints
 from sifter.clustering.hybrid import ClusterSettings, cluster
 from sifter.clustering.neighbours import as_columns, nearest_centre
 
@@ -45,7 +45,8 @@ class DCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.mean_ = data.mean(axis=0)
         views = np.hsplit(data - self.mean_, [split])
         between = [self._unitise(view, classes) for view in views]
-        if not (rank := min(weights.shape[1] for weights in between)):
+        rank = min(weights.shape[1] for weights in between)
+        if not rank:
             raise ValueError("DCA needs more than one class, with different means in both views")
         x_between, y_between = (weights[:, :rank] for weights in between)
         left, values, right = np.linalg.svd((views[0] @ x_between).T @ (views[1] @ y_between))  # Eq. 5.

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from sifter.arrays import Floats, Records
+from sifter.base.arrays import Floats, Records
 
 # Lyon's eight features as they are, as in the paper; compressed by asinh; or that and the reduction's evidence.
 Statistics = Literal["features", "compressed", "evidence"]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sifter.arrays import Bools, Floats, Ints
+from sifter.base.arrays import Bools, Floats, Ints
 from sifter.clustering.neighbours import as_columns, nearest, nearest_centre, nearest_earlier
 
 OUTLIER = -1
@@ -126,6 +126,7 @@ def _k_means(
         previous, error = error, squares - (sizes * (centres**2).sum(axis=1)).sum()
         if abs(previous - error) <= settings.tolerance * abs(error) or iterations >= settings.max_iterations:
             return labels, centres, iterations
-        if settings.weighted and (span := np.ptp(density)):
+        span = np.ptp(density)
+        if settings.weighted and span:
             # Eq. 14, with a centre's density taken as its members' mean, and kept off the pole at the densest point.
             weights = span / np.maximum(density.max() - np.bincount(labels, density) / sizes, 1e-3 * span)

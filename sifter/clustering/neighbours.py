@@ -6,8 +6,8 @@ for, so the rows can be shared between processes. Of equally distant points, the
 
 import numpy as np
 
-from sifter.arrays import Floats, Ints
-from sifter.compiling import compiled
+from sifter.base.arrays import Floats, Ints
+from sifter.base.compiling import compiled
 
 _LANES = 128
 _FARTHEST = 0x7FFFFFFF  # Positive floats sort as their bits do, and a minimum of integers vectorises.

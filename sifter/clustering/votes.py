@@ -1,11 +1,11 @@
-"""Judge a window: cluster its candidates together with labelled references, and let the references vote."""
+"""Cluster a window's candidates together with labelled references, and let the references vote."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from sifter.arrays import Bools, Floats, Ints, Records
+from sifter.base.arrays import Bools, Floats, Ints, Records
 from sifter.clustering.hybrid import OUTLIER, ClusterSettings, ShareRows, all_rows, cluster
 from sifter.clustering.neighbours import as_columns, nearest
 
@@ -30,7 +30,7 @@ class VoteSettings:
     mate_weight: float = 3.0
 
 
-def judge_window(
+def vote_in_window(
     points: Floats,
     references: References,
     clustering: ClusterSettings,

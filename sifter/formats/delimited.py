@@ -9,15 +9,15 @@ import math
 import os
 import re
 import stat
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from sifter.errors import SifterError
-from sifter.formats.names import printable
+from sifter.base.errors import SifterError
+from sifter.base.text import printable
 
 MAX_BYTES = 64 << 20
 MAX_LINE = 1 << 16  # Characters.
@@ -25,8 +25,8 @@ MAX_LINE = 1 << 16  # Characters.
 _BYTES_A_LINE, _BYTES_A_CELL = 64, 8
 _MAX_COLUMNS = 1 << 14  # As many as a spreadsheet has.
 _LONGEST_UNIT = 40
-_SEPARATORS = ("\t", ";", "|", ",", " ")  # The earlier wins a tie: a comma may be a decimal mark.
-_SAMPLED_LINES = 200
+_SEPARATORS = ["\t", ";", "|", ",", " "]
+_SAMPLED_LINES, _SAMPLED_CHARACTERS = 200, 8000  # The header and the separator are found from the start of a file.
 _BLANKS = {"", "*", "-", "--", "?", "na", "n/a", "#n/a", "nan", "none", "null", "unknown"}
 _NUMBER = re.compile(r"[+-]?(\d++([.,]\d*+)?|[.,]\d++)([eE][+-]?\d++)?", re.ASCII)
 _UNIT = re.compile(r"[\[(].*[\])]|m?s|sec|hz|deg\w*|[hd]+:?m+:?s+|j2000|mjd|.*pc.*cm.*|.*cm.*pc|[-:]*", re.IGNORECASE)
@@ -59,8 +59,8 @@ def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
         raise SifterError(f'{name} is not UTF-8 text: save it as UTF-8 ("CSV UTF-8" in a spreadsheet)') from None
     _check_count(path, text.count("\n"), max_bytes // _BYTES_A_LINE, "lines")
     lengths = list(map(len, text.split("\n")))
-    if (longest := max(lengths)) > MAX_LINE:
-        raise fault(path, lengths.index(longest) + 1, f"over the limit of {MAX_LINE:,} characters a line")
+    if max(lengths) > MAX_LINE:
+        raise fault(path, lengths.index(max(lengths)) + 1, f"over the limit of {MAX_LINE:,} characters a line")
     return _ERROR_MARK.sub("", text)  # A spreadsheet's #DIV/0! starts no comment.
 
 
@@ -107,11 +107,13 @@ class Table:
         fewest = list(required)
         for index, header in enumerate(self.rows[:_SAMPLED_LINES]):
             found = [meanings.get(plain_name(cell)) for cell in header.cells]
-            if missing := [group for group in required if not set(group) & set(found)]:
+            missing = [group for group in required if not set(group) & set(found)]
+            if missing:
                 fewest = min(fewest, missing, key=len)
                 continue
             columns = {name: place for place, name in enumerate(found) if name}
-            if twice := [name for name in columns if found.count(name) > 1]:
+            twice = [name for name in columns if found.count(name) > 1]
+            if twice:
                 raise self.fault(header, f"two columns give {twice[0]}: remove or rename one")
             rows = [row for row in self.rows[index + 1 :] if row.cells != header.cells]
             if rows and all(len(cell) <= _LONGEST_UNIT and _UNIT.fullmatch(cell) for cell in rows[0].cells):
@@ -161,8 +163,7 @@ def parse_table(path: Path, text: str, max_bytes: int = MAX_BYTES) -> Table:
     if "\0" in text:
         raise SifterError(f'{printable(str(path))} is not UTF-8 text: save it as UTF-8 ("CSV UTF-8" in a spreadsheet)')
     lines = text.split("\n")
-    sample = [line for line in lines[: 10 * _SAMPLED_LINES] if line.strip() and not line.lstrip().startswith("#")]
-    separator = max(_SEPARATORS, key=lambda separator: _agreement(sample[:_SAMPLED_LINES], separator))
+    separator = _find_separator(lines)
     if separator == " ":
         lines = [" ".join(line.split()) for line in lines]
     _check_count(path, sum(line.count(separator) + 1 for line in lines), max_bytes // _BYTES_A_CELL, "cells")
@@ -181,13 +182,13 @@ def parse_table(path: Path, text: str, max_bytes: int = MAX_BYTES) -> Table:
     return Table(path, rows)
 
 
-def _agreement(lines: list[str], separator: str) -> float:
-    """How many lines this separator cuts into the same number of cells. Spaces count for less: cells hold them too."""
-    counts = Counter(
-        re.sub(r'"[^"]*"', "x", " ".join(line.split()) if separator == " " else line).count(separator) for line in lines
-    )
-    del counts[0]
-    return max(counts.values(), default=0) * (0.45 if separator == " " else 1)
+def _find_separator(lines: list[str]) -> str:
+    from clevercsv import Detector  # This takes a tenth of a second to load, and most runs read no table.
+
+    rows = (line.strip(" ") for line in lines if line.strip() and not line.lstrip().startswith("#"))
+    sample = re.sub(" +", " ", "\n".join(islice(rows, _SAMPLED_LINES)))[:_SAMPLED_CHARACTERS]
+    dialect = Detector().detect(sample, delimiters=_SEPARATORS, method="consistency")
+    return dialect.delimiter if dialect and dialect.delimiter else ","
 
 
 def _split(path: Path, lines: list[str], separator: str) -> Iterator[Row]:
@@ -198,8 +199,9 @@ def _split(path: Path, lines: list[str], separator: str) -> Iterator[Row]:
     start = 1
     try:
         for cells in reader:
-            if any(cells := [cell.strip() for cell in cells]):
-                yield Row(start, cells)
+            row = Row(start, [cell.strip() for cell in cells])
+            if any(row.cells):
+                yield row
             start = reader.line_num + 1
     except csv.Error as error:
         raise fault(path, start, f"a quotation mark is out of place, or a cell is too long ({error})") from None

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sifter.arrays import Floats
-from sifter.errors import SifterError
+from sifter.base.arrays import Floats
+from sifter.base.errors import SifterError
+from sifter.base.text import printable
 from sifter.formats.delimited import Row, Table, is_number, parse_table, plain_name, read_text
 from sifter.formats.labels import LABEL_HEADINGS, is_label, parse_label
-from sifter.formats.names import printable
 
 FEATURES = 8
 MAX_BYTES = 256 << 20
@@ -48,7 +48,8 @@ def read_features(path: Path) -> FeatureTable:
             if len(row.cells) < width or any(row.cells[usual:]):
                 raise ValueError(f"it has {len(row.cells)} cells where other rows have {usual}")
             values = [table.number(row, column) for column in columns]
-            if unusable := [c for c, value in zip(columns, values, strict=True) if not math.fabs(value) < _LARGEST]:
+            unusable = [c for c, value in zip(columns, values, strict=True) if not math.fabs(value) < _LARGEST]
+            if unusable:
                 raise ValueError(f"column {unusable[0] + 1} is empty or out of range")
             labels[index], features[index] = None if label is None else parse_label(row.cells[label]), values
         except ValueError as error:

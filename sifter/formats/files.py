@@ -9,13 +9,11 @@ from contextlib import suppress
 import numpy as np
 import xxhash
 
-from sifter.errors import BadCandidate
-from sifter.formats import pfd, phcx, prepfold
+from sifter.base.errors import BadCandidate
 from sifter.formats.fold import Fold
-from sifter.formats.names import is_phcx
+from sifter.formats.readers import HEAD_BYTES, Format, format_of
 
-MAX_PFD_BYTES = 256 << 20  # Real files are 0.1 to 10 MB.
-_KEPT_BYTES = 16 << 20
+_KEPT_BYTES = 16 << 20  # A larger file gets a buffer of its own.
 _PAGE_BYTES = 4096
 _OPEN_FLAGS = os.O_RDONLY | os.O_NONBLOCK  # Opening a named pipe must not wait.
 
@@ -27,7 +25,7 @@ def _allocate(size: int) -> memoryview:
 
 
 def blocks_read() -> int:
-    """By this process so far, from disks and not from memory."""
+    """How many blocks this process has read from disks, as against from the cache."""
     return resource.getrusage(resource.RUSAGE_SELF).ru_inblock
 
 
@@ -43,7 +41,7 @@ def read_ahead(path: str) -> None:
 
 
 class Reader:
-    """Reads file after file into one buffer. Not for sharing between threads."""
+    """Reads file after file into one buffer, so each thread needs its own."""
 
     def __init__(self) -> None:
         self._buffer = _allocate(_KEPT_BYTES)
@@ -52,40 +50,42 @@ class Reader:
         return Reader, ()
 
     def read(self, path: str) -> tuple[str, Fold]:
-        """A file's id (the hash of its bytes) and its fold. Raises `BadCandidate`."""
-        is_xml = is_phcx(path)
+        """A file's id (the hash of its bytes) and its fold. Raises `BadCandidate`.
+
+        The fold's cube lies in the buffer, so it is valid only until the next file is read.
+        """
+        kind = format_of(path)
         try:
-            data = self._load(path, is_xml)
+            data = self._load(path, kind)
         except OSError as error:
             raise BadCandidate(f"unreadable: {error.strerror}") from None
-        fold = phcx.parse(bytes(data)) if is_xml else prepfold.align(pfd.parse(data))
-        return xxhash.xxh3_128_hexdigest(data), fold
+        return xxhash.xxh3_128_hexdigest(data), kind.parse(data)
 
-    def _load(self, path: str, is_xml: bool) -> memoryview:
+    def _load(self, path: str, kind: Format) -> memoryview:
         descriptor = os.open(path, _OPEN_FLAGS)
         try:
             status = os.fstat(descriptor)
             if not stat.S_ISREG(status.st_mode):
                 raise BadCandidate("not a regular file")
-            data = self._space_for(descriptor, status.st_size, is_xml)
+            data = self._space_for(descriptor, status.st_size, kind)
             filled = 0
             while filled < len(data):
-                if not (count := os.readv(descriptor, [data[filled:]])):
+                count = os.readv(descriptor, [data[filled:]])
+                if not count:
                     raise BadCandidate("cut off: the file shrank while it was being read")
                 filled += count
             return data
         finally:
             os.close(descriptor)
 
-    def _space_for(self, descriptor: int, size: int, is_xml: bool) -> memoryview:
+    def _space_for(self, descriptor: int, size: int, kind: Format) -> memoryview:
         if size == 0:
             raise BadCandidate("empty file")
-        limit = phcx.MAX_BYTES if is_xml else MAX_PFD_BYTES
         padding = -size % 8  # A .pfd's doubles run to its end, so aligning the end aligns them all.
         large = padding + size > _KEPT_BYTES
-        if large and not is_xml:
-            pfd.find_layout(memoryview(os.pread(descriptor, pfd.HEADER_BYTES, 0)), size)
-        if size > limit:
-            raise BadCandidate(f"{size:,} bytes is over the limit of {limit >> 20} MiB")
+        if large and kind.check_head:
+            kind.check_head(memoryview(os.pread(descriptor, HEAD_BYTES, 0)), size)
+        if size > kind.max_bytes:
+            raise BadCandidate(f"{size:,} bytes is over the limit of {kind.max_bytes >> 20} MiB")
         buffer = _allocate(padding + size) if large else self._buffer
         return buffer[padding : padding + size]

@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
-from sifter.arrays import Floats
+from sifter.base.arrays import Floats
 
 DISPERSION_S = 1 / 0.000241  # Delay in seconds at 1 MHz for a DM of 1; PRESTO's value, exactly.
 
 MAX_BINS = 1 << 16
 MAX_ROWS = 1 << 16
+MAX_PHCX_BYTES = 8 << 20  # This limits the file both packed and unpacked. Real ones are near 50 kB.
 
 
 class Header(NamedTuple):
@@ -27,6 +28,17 @@ class Header(NamedTuple):
     beam: float  # A whole number.
 
 
+class Cube(NamedTuple):
+    """Every profile as it was folded, with the whole-bin shifts that align them at the best period and DM.
+
+    Profile (i, j) is aligned by rolling it `subint_shifts[i] - subband_shifts[j]` bins towards later phases.
+    """
+
+    profiles: Floats  # (sub-integrations, sub-bands, bins)
+    subint_shifts: Floats
+    subband_shifts: Floats
+
+
 class Fold(NamedTuple):
     """The arrays behind prepfold's plot, at the file's own resolution."""
 
@@ -37,6 +49,7 @@ class Fold(NamedTuple):
     reduced_chi2: float  # prepfold's; NaN where the file holds no statistics.
     telescope: str = ""
     observation: str = ""  # The name of the data that was folded.
+    cube: Cube | None = None  # Some formats hold only the two planes.
 
     @property
     def profile(self) -> Floats:

@@ -13,8 +13,8 @@ def parse_label(text: str) -> bool | None:
     """Whether `text` says pulsar; None if it is blank or doubtful. Raises ValueError if it is no label."""
     word = plain_name(text)
     if is_number(text):
-        if (value := to_number(text)) in (0, 1):
-            return value == 1
+        if to_number(text) in (0, 1):
+            return to_number(text) == 1
     elif is_blank(text) or word in _UNDECIDED:
         return None
     elif word in _PULSAR | _NONPULSAR:

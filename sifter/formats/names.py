@@ -1,22 +1,21 @@
-"""What a file's name says: its format and its beam."""
+"""What a file's name says: whether it is a sidecar, and which beam it came from."""
 
 import math
 import os
 import re
 
-from sifter.errors import SifterError
+from sifter.base.errors import SifterError
 
-PFD_SUFFIXES = (".pfd",)
-PHCX_SUFFIXES = (".phcx", ".phcx.gz")
 SIDECAR_SUFFIXES = (".bestprof", ".png", ".polycos", ".ps")
 
-# LOFAR's BEAM10 and Parkes's beam_09; FAST's -M01 to -M19; HTRU's date-time.05.fil.
-BEAM_PATTERN = re.compile(r"(?i:beam)[_-]?(\d{1,4})(?!\d)|[_-]M(0[1-9]|1\d)(?=[_.-])|\d\.(\d\d)\.fil")
-
-
-def is_candidate(name: str) -> bool:
-    """Whether a folder search should take this file. `._*` files are macOS's metadata, whatever their suffix."""
-    return name.lower().endswith(PFD_SUFFIXES + PHCX_SUFFIXES) and not name.startswith("._")
+# FAST names its files TARGET_MODE-Mnn_NNNN, and its targets include the clusters M10 to M19.
+_NOT_A_TARGET = r"(?=[_.-])(?![_-](?i:tracking|drifting|snapshot|onoff|swift|multibeam|arcdrift))"
+# The first of these that matches gives the beam. `.*` makes a pattern find the last match in the name.
+_BEAM_PATTERNS = [
+    re.compile(r"(?i:(?<!multi)beam)[_-]?(\d{1,4})(?!\d)"),  # LOFAR's BEAM10, and Parkes's beam_09.
+    re.compile(rf"^.*(?:-M(0[1-9]|1\d)|_M(0[1-9])|_M(1\d)(?=_0\d\d\d)){_NOT_A_TARGET}"),  # FAST's -M01 to -M19.
+    re.compile(r"\d\.(\d\d)\.fil"),  # HTRU's date-time.05.fil.
+]
 
 
 def is_sidecar(path: str) -> bool:
@@ -24,21 +23,19 @@ def is_sidecar(path: str) -> bool:
     return path.lower().endswith(SIDECAR_SUFFIXES)
 
 
-def is_phcx(path: str) -> bool:
-    return path.lower().endswith(PHCX_SUFFIXES)
+def find_beam(path: str, own_pattern: re.Pattern[str] | None = None) -> float:
+    """The beam's number, by the user's pattern or by the surveys' usual ones. It is NaN if the name has none."""
+    name = os.path.basename(path)
+    for pattern in [own_pattern] if own_pattern else _BEAM_PATTERNS:
+        match = pattern.search(name)
+        if match:
+            number = match[match.lastindex or 0]
+            return float(number) if number.isdecimal() else math.nan
+    return math.nan
 
 
-def find_beam(path: str, pattern: re.Pattern[str] = BEAM_PATTERN) -> float:
-    """The number in the pattern's matching group, or NaN."""
-    match = pattern.search(os.path.basename(path))
-    number = match[match.lastindex or 0] if match else ""
-    return float(number) if number.isdecimal() else math.nan
-
-
-def beam_pattern(text: str | None) -> re.Pattern[str]:
-    """A user's pattern for `find_beam`, or the default."""
-    if text is None:
-        return BEAM_PATTERN
+def compile_beam_pattern(text: str) -> re.Pattern[str]:
+    """A user's pattern for `find_beam`."""
     try:
         pattern = re.compile(text)
     except re.error as error:
@@ -46,8 +43,3 @@ def beam_pattern(text: str | None) -> re.Pattern[str]:
     if not pattern.groups:
         raise SifterError(rf"the beam pattern '{text}' needs a group around the beam's number, as in '_B(\d+)_'")
     return pattern
-
-
-def printable(path: str | bytes) -> str:
-    """A path as valid Unicode: bytes that are not UTF-8 become `\\xNN`."""
-    return os.fsencode(path).decode("utf-8", "backslashreplace")

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sifter.arrays import Floats
-from sifter.errors import BadCandidate
+from sifter.base.arrays import Floats
+from sifter.base.errors import BadCandidate
 from sifter.formats.fold import MAX_BINS, MAX_ROWS
 
+MAX_BYTES = 256 << 20  # Real files are 0.1 to 10 MB.
 HEADER_BYTES = 1 << 15  # Enough to hold the counts and the four strings of any file that we accept.
 STATS_PER_PROFILE = 7
 SAMPLES, PROFILE_MEAN, PROFILE_VARIANCE = 0, 4, 5  # Columns of `Pfd.stats`.
@@ -59,7 +60,7 @@ class Layout(NamedTuple):
     channels: int
     strings: list[str]
     strings_end: int
-    size: int  # With the position fields.
+    size: int  # The file's size, if it has the position fields.
 
 
 def find_layout(head: memoryview, size: int) -> Layout:
@@ -69,7 +70,8 @@ def find_layout(head: memoryview, size: int) -> Layout:
     """
     claimed = None
     for order in "<>":
-        if layout := _layout_in(order, head):
+        layout = _layout_in(order, head)
+        if layout:
             if size == layout.size:
                 return layout
             # Files from before 2003 have no position; a newer one that has lost its last 32 bytes still does.
@@ -77,10 +79,11 @@ def find_layout(head: memoryview, size: int) -> Layout:
                 return layout
             claimed = claimed or layout
     if claimed:
-        parts, bands, bins = claimed.shape
+        subints, subbands, bins = claimed.shape
         fault = "cut off" if size < claimed.size else "too long"
         raise BadCandidate(
-            f"{fault}: the header claims {claimed.size:,} bytes ({parts} parts x {bands} sub-bands x {bins} bins) "
+            f"{fault}: the header claims {claimed.size:,} bytes "
+            f"({subints} parts x {subbands} sub-bands x {bins} bins) "
             f"but the file has {size:,}"
         )
     raise BadCandidate(_describe_stranger(bytes(head[:512]), size))
@@ -88,8 +91,8 @@ def find_layout(head: memoryview, size: int) -> Layout:
 
 def _layout_in(order: str, head: memoryview) -> Layout | None:
     try:
-        dms, periods, derivatives, bands, parts, bins, channels, *_ = struct.unpack_from(order + _COUNTS, head)
-        if min(dms, periods, derivatives) < 0 or min(bands, parts, bins) < 1:
+        dms, periods, derivatives, subbands, subints, bins, channels, *_ = struct.unpack_from(order + _COUNTS, head)
+        if min(dms, periods, derivatives) < 0 or min(subbands, subints, bins) < 1:
             return None
         strings, offset = [], _COUNTS_BYTES
         for _ in range(4):
@@ -100,9 +103,9 @@ def _layout_in(order: str, head: memoryview) -> Layout | None:
             strings.append(str(head[offset - length : offset], "utf-8", "replace"))
     except struct.error:
         return None
-    doubles = dms + periods + derivatives + parts * bands * (bins + STATS_PER_PROFILE)
+    doubles = dms + periods + derivatives + subints * subbands * (bins + STATS_PER_PROFILE)
     size = offset + _POSITION_BYTES + _NUMBERS_BYTES + 8 * doubles
-    return Layout(order, (parts, bands, bins), channels, strings, offset, size)
+    return Layout(order, (subints, subbands, bins), channels, strings, offset, size)
 
 
 def _describe_stranger(head: bytes, size: int) -> str:
@@ -121,10 +124,10 @@ def _describe_stranger(head: bytes, size: int) -> str:
 
 def parse(data: memoryview) -> Pfd:
     """Read a whole file's bytes. The arrays are views of `data` unless its byte order is foreign."""
-    order, (parts, bands, bins), channels, strings, offset, size = find_layout(data, len(data))
-    if not 2 <= bins <= MAX_BINS or max(parts, bands) > MAX_ROWS:
+    order, (subints, subbands, bins), channels, strings, offset, size = find_layout(data, len(data))
+    if not 2 <= bins <= MAX_BINS or max(subints, subbands) > MAX_ROWS:
         raise BadCandidate(
-            f"{parts} parts x {bands} sub-bands x {bins} bins is outside the limits "
+            f"{subints} parts x {subbands} sub-bands x {bins} bins is outside the limits "
             f"(2 to {MAX_BINS:,} bins, at most {MAX_ROWS:,} parts or sub-bands)"
         )
     ra_deg = dec_deg = math.nan
@@ -134,7 +137,7 @@ def parse(data: memoryview) -> Pfd:
         offset += _POSITION_BYTES
     numbers = struct.unpack_from(order + _NUMBERS, data, offset)
     sample_s, _, _, mjd_topo, mjd_bary, v_over_c, lowest_mhz, width_mhz, dm = numbers[:9]
-    cube_values, stats_values = parts * bands * bins, parts * bands * STATS_PER_PROFILE
+    cube_values, stats_values = subints * subbands * bins, subints * subbands * STATS_PER_PROFILE
     values = np.frombuffer(data, order + "f8", offset=len(data) - 8 * (cube_values + stats_values))
     values = values.astype(np.float64, copy=False)
     return Pfd(
@@ -155,14 +158,15 @@ def parse(data: memoryview) -> Pfd:
         period_bary=(numbers[14], numbers[15], numbers[16]),
         fold_frequency=(numbers[18], numbers[19], numbers[20]),
         barycentric=numbers[17] == 1,
-        cube=values[:cube_values].reshape(parts, bands, bins),
-        stats=values[cube_values:].reshape(parts, bands, STATS_PER_PROFILE),
+        cube=values[:cube_values].reshape(subints, subbands, bins),
+        stats=values[cube_values:].reshape(subints, subbands, STATS_PER_PROFILE),
     )
 
 
 @lru_cache(maxsize=256)  # The folds of one beam share a position.
 def _parse_sexagesimal(field: bytes) -> float:
-    if not (match := _SEXAGESIMAL.match(field)):
+    match = _SEXAGESIMAL.match(field)
+    if not match:
         return math.nan
     sign, whole, minutes, seconds = match.groups()
     return (-1 if sign == b"-" else 1) * (int(whole) + int(minutes) / 60 + float(seconds) / 3600)
@@ -177,10 +181,10 @@ def _format_sexagesimal(value: float) -> bytes:
 
 def serialise(pfd: Pfd, trial_dms: Floats, trial_periods_s: Floats, trial_derivatives: Floats) -> bytes:
     """A little-endian file. The trial grids are the axes of prepfold's search, at its finest steps."""
-    parts, bands, bins = pfd.cube.shape
+    subints, subbands, bins = pfd.cube.shape
     grids = (trial_dms, trial_periods_s, trial_derivatives)
     dm_span, period_span = (max(1, len(grid) // (2 * bins)) for grid in grids[:2])
-    counts = (*map(len, grids), bands, parts, bins, pfd.channels, 1, 2, 1, dm_span, period_span)
+    counts = (*map(len, grids), subbands, subints, bins, pfd.channels, 1, 2, 1, dm_span, period_span)
     strings = [text.encode() for text in (pfd.observation, pfd.name, pfd.telescope, f"{pfd.name}.pfd.ps/CPS")]
     numbers = (
         *(pfd.sample_s, 0, 1, pfd.mjd_topo, pfd.mjd_bary, pfd.v_over_c),

@@ -6,11 +6,10 @@ import numpy as np
 from isal import isal_zlib
 from lxml import etree
 
-from sifter.arrays import Floats
-from sifter.errors import BadCandidate
-from sifter.formats.fold import MAX_BINS, MAX_ROWS, Fold, Header
+from sifter.base.arrays import Floats
+from sifter.base.errors import BadCandidate
+from sifter.formats.fold import MAX_BINS, MAX_PHCX_BYTES, MAX_ROWS, Fold, Header
 
-MAX_BYTES = 8 << 20  # Packed or unpacked. Real files are near 50 kB.
 _MAX_MARKUP = 20_000  # Tags and attributes. Real files have about 200.
 _MAX_GZIP_MEMBERS = 256  # gzip writes one, and bgzip one for each 64 kB.
 _LARGEST = 1e12  # A number beyond this is taken as unknown, and one under its inverse as zero.
@@ -25,12 +24,12 @@ def parse(data: bytes) -> Fold:
     section = next((s for s in root.iterchildren("Section") if s.get("name") in _OPTIMISED_SECTIONS), None)
     if section is None:
         raise BadCandidate(f"the XML has no optimised section ({' or '.join(_OPTIMISED_SECTIONS)})")
-    parts = _children(section)
-    time_phase, freq_phase = _plane(parts, "SubIntegrations"), _plane(parts, "SubBands")
+    elements = _children(section)
+    time_phase, freq_phase = _plane(elements, "SubIntegrations"), _plane(elements, "SubBands")
     if time_phase.shape[1] != freq_phase.shape[1]:
         raise BadCandidate("SubIntegrations and SubBands have different numbers of bins")
 
-    head, best = _children(_children(root).get("head")), _children(parts.get("BestValues"))
+    head, best = _children(_children(root).get("head")), _children(elements.get("BestValues"))
     position, origin = _children(head.get("Coordinate")), _children(head.get("Origin"))
     signed_mhz = _number(head, "BandWidth")
     topo_s, bary_s = (s if s > 0 else math.nan for s in (_number(best, "TopoPeriod"), _number(best, "BaryPeriod")))
@@ -53,8 +52,8 @@ def parse(data: bytes) -> Fold:
     if not 0 < header.bandwidth_mhz < 2 * header.centre_mhz:
         raise BadCandidate(f"the band is impossible: {signed_mhz:g} MHz around {header.centre_mhz:g} MHz")
 
-    bands = len(freq_phase)
-    band_mhz = header.centre_mhz + header.bandwidth_mhz * ((np.arange(bands) + 0.5) / bands - 0.5)
+    subbands = len(freq_phase)
+    band_mhz = header.centre_mhz + header.bandwidth_mhz * ((np.arange(subbands) + 0.5) / subbands - 0.5)
     freq_phase = _match_phase(freq_phase[::-1] if signed_mhz < 0 else freq_phase, time_phase)
     names = _text(head, "Telescope"), _text(head, "SourceID")
     return Fold(header, time_phase, freq_phase, band_mhz, math.nan, *names)
@@ -65,16 +64,17 @@ def _gunzip(data: bytes) -> bytes:
     for _ in range(_MAX_GZIP_MEMBERS):
         member = isal_zlib.decompressobj(16 + isal_zlib.MAX_WBITS)
         try:
-            text += member.decompress(data, MAX_BYTES + 1 - len(text))
+            text += member.decompress(data, MAX_PHCX_BYTES + 1 - len(text))
         except isal_zlib.error as error:  # type: ignore[misc]  # Its stub has an instance for the class.
             raise BadCandidate(f"damaged gzip data: {error}") from None
-        if len(text) > MAX_BYTES:
-            raise BadCandidate(f"the gzip data unpacks to more than the limit of {MAX_BYTES >> 20} MiB")
+        if len(text) > MAX_PHCX_BYTES:
+            raise BadCandidate(f"the gzip data unpacks to more than the limit of {MAX_PHCX_BYTES >> 20} MiB")
         if not member.eof:
             raise BadCandidate("cut off: the gzip stream ends early")
-        if not (data := member.unused_data.lstrip(b"\0")):  # Tapes pad with zeros.
+        data = member.unused_data.lstrip(b"\0")  # Tapes pad with zeros.
+        if not data:
             return text
-    raise BadCandidate(f"the gzip data unpacks in more than the limit of {_MAX_GZIP_MEMBERS} pieces")
+    raise BadCandidate(f"the gzip data unpacks in more than the limit of {_MAX_GZIP_MEMBERS} members")
 
 
 def _parse_xml(text: bytes) -> etree._Element:
@@ -101,7 +101,8 @@ def _text(elements: _Elements, tag: str) -> str:
 
 
 def _number(elements: _Elements, tag: str) -> float:
-    if not (text := _text(elements, tag)):
+    text = _text(elements, tag)
+    if not text:
         return math.nan
     try:
         value = float(text)
@@ -111,7 +112,8 @@ def _number(elements: _Elements, tag: str) -> float:
 
 
 def _plane(section: _Elements, tag: str) -> Floats:
-    if (element := section.get(tag)) is None:
+    element = section.get(tag)
+    if element is None:
         raise BadCandidate(f"the optimised section has no {tag}")
     try:
         rows, bins = int(element.get("nSub", "")), int(element.get("nBins", ""))

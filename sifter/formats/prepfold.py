@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from sifter.arrays import Floats
-from sifter.compiling import compiled
-from sifter.errors import BadCandidate
-from sifter.formats.fold import DISPERSION_S, Fold, Header
+from sifter.base.arrays import Floats
+from sifter.base.compiling import compiled
+from sifter.base.errors import BadCandidate
+from sifter.formats.fold import DISPERSION_S, Cube, Fold, Header
 from sifter.formats.pfd import PROFILE_MEAN, PROFILE_VARIANCE, SAMPLES, Pfd, Triple
 
 _MAX_SHIFT_BINS = 1e15  # Beyond this a double no longer counts whole bins.
@@ -15,32 +15,33 @@ _MAX_SHIFT_BINS = 1e15  # Beyond this a double no longer counts whole bins.
 
 def align(pfd: Pfd) -> Fold:
     """Sum the cube over frequency and over time."""
-    _, bands, bins = pfd.cube.shape
+    _, subbands, bins = pfd.cube.shape
     period, derivative, second = pfd.period_bary if pfd.barycentric else pfd.period_topo
     f, fd, fdd = pfd.fold_frequency
     for name, value in (("best period", period), ("fold frequency", f), ("sample time", pfd.sample_s)):
         if not 1e-12 < value < 1e12:
             raise BadCandidate(f"the header's {name} is {value:g}")
     band_is_possible = 1e-6 < pfd.lowest_channel_mhz < 1e12 and 1e-9 < pfd.channel_width_mhz < 1e12
-    if bands > 1 and not (band_is_possible and pfd.channels >= bands):
+    if subbands > 1 and not (band_is_possible and pfd.channels >= subbands):
         raise BadCandidate(
             f"the header's band is impossible: {pfd.channels} channels of {pfd.channel_width_mhz:g} MHz "
-            f"from {pfd.lowest_channel_mhz:g} MHz in {bands} sub-bands"
+            f"from {pfd.lowest_channel_mhz:g} MHz in {subbands} sub-bands"
         )
     drift = 1 / period - f, -derivative * f * f - fd, 2 * fd * fd / f - second * f * f - fdd if second else 0.0
-    band_mhz, band_bins = dispersion_shifts(
-        bands, pfd.channels, pfd.lowest_channel_mhz, pfd.channel_width_mhz, pfd.v_over_c, pfd.dm * f * bins
+    band_mhz, subband_shifts = dispersion_shifts(
+        subbands, pfd.channels, pfd.lowest_channel_mhz, pfd.channel_width_mhz, pfd.v_over_c, pfd.dm * f * bins
     )
-    part_bins = _drift_shifts(len(pfd.cube), float(pfd.stats[0, 0, SAMPLES]) * pfd.sample_s, drift, bins)
-    if math.isnan(band_bins[0]) or math.isnan(part_bins[0]):
+    subint_shifts = _drift_shifts(len(pfd.cube), float(pfd.stats[0, 0, SAMPLES]) * pfd.sample_s, drift, bins)
+    if math.isnan(subband_shifts[0]) or math.isnan(subint_shifts[0]):
         raise BadCandidate(
             f"the header's DM ({pfd.dm:g}), band, period derivatives or sample count give no finite alignment"
         )
-    time_phase, freq_phase = _sum_cube(pfd.cube, part_bins, band_bins)
+    time_phase, freq_phase = _sum_cube(pfd.cube, subint_shifts, subband_shifts)
     chi2, samples, counts_events = _statistics(time_phase, pfd.stats)
     freedom = (bins - 1) * (1.0 if counts_events else independent_share(period / (bins * pfd.sample_s)))
     header = _header(pfd, samples * pfd.sample_s)
-    return Fold(header, time_phase, freq_phase, band_mhz, chi2 / freedom, pfd.telescope, pfd.observation)
+    cube = Cube(pfd.cube, subint_shifts, subband_shifts)
+    return Fold(header, time_phase, freq_phase, band_mhz, chi2 / freedom, pfd.telescope, pfd.observation, cube)
 
 
 def independent_share(samples_per_bin: float) -> float:
@@ -83,50 +84,50 @@ def _round_shifts(shifts: Floats) -> None:
 
 @compiled
 def dispersion_shifts(
-    bands: int, channels: int, lowest_mhz: float, width_mhz: float, v_over_c: float, dm_bins_per_s: float
+    subbands: int, channels: int, lowest_mhz: float, width_mhz: float, v_over_c: float, dm_bins_per_s: float
 ) -> tuple[Floats, Floats]:
     """Each sub-band's reference frequency (its top channel, Doppler-shifted) and its delay in whole bins."""
-    band_mhz, shifts = np.zeros(bands), np.zeros(bands)
+    band_mhz, shifts = np.zeros(subbands), np.zeros(subbands)
     top_mhz = (lowest_mhz + (channels - 1) * width_mhz) * (1 + v_over_c)
-    for j in range(bands if bands > 1 else 0):
-        mhz = band_mhz[j] = (lowest_mhz + ((j + 1) * (channels // bands) - 1) * width_mhz) * (1 + v_over_c)
+    for j in range(subbands if subbands > 1 else 0):
+        mhz = band_mhz[j] = (lowest_mhz + ((j + 1) * (channels // subbands) - 1) * width_mhz) * (1 + v_over_c)
         shifts[j] = DISPERSION_S * dm_bins_per_s * (1 / (mhz * mhz) - 1 / (top_mhz * top_mhz))
     _round_shifts(shifts)
     return band_mhz, shifts
 
 
 @compiled
-def _drift_shifts(parts: int, part_s: float, drift: Triple, bins: int) -> Floats:
-    shifts = np.zeros(parts)
-    for i in range(parts):
-        t = np.float64(np.float32(i * part_s))  # prepfold keeps the start times in single precision.
+def _drift_shifts(subints: int, subint_s: float, drift: Triple, bins: int) -> Floats:
+    shifts = np.zeros(subints)
+    for i in range(subints):
+        t = np.float64(np.float32(i * subint_s))  # prepfold keeps the start times in single precision.
         shifts[i] = bins * t * (drift[0] + t * (drift[1] / 2 + t * drift[2] / 6))
     _round_shifts(shifts)
     return shifts
 
 
 @compiled
-def _sum_cube(cube: Floats, part_bins: Floats, band_bins: Floats) -> tuple[Floats, Floats]:
+def _sum_cube(cube: Floats, subint_shifts: Floats, subband_shifts: Floats) -> tuple[Floats, Floats]:
     """One pass. Each profile is added whole, at its offset, to rows of twice the length, which wrap at the end."""
-    parts, bands, bins = cube.shape
-    wide = np.zeros((parts + bands, 2 * bins))
-    earlier = np.zeros(bands, np.int64)
-    for j in range(bands):
-        earlier[j] = int(band_bins[j]) % bins
-    for i in range(parts):
-        later = int(part_bins[i]) % bins
-        for j in range(bands):
+    subints, subbands, bins = cube.shape
+    wide = np.zeros((subints + subbands, 2 * bins))
+    earlier = np.zeros(subbands, np.int64)
+    for j in range(subbands):
+        earlier[j] = int(subband_shifts[j]) % bins
+    for i in range(subints):
+        later = int(subint_shifts[i]) % bins
+        for j in range(subbands):
             start = later - earlier[j]
             offset = np.uint64(start + bins if start < 0 else start)  # Unsigned indices need no wrap-around test.
             for b in range(bins):
                 value, to = cube[i, j, b], offset + np.uint64(b)
                 wide[i, to] += value
-                wide[parts + j, to] += value
-    rows = np.empty((parts + bands, bins))
-    for row in range(parts + bands):
+                wide[subints + j, to] += value
+    rows = np.empty((subints + subbands, bins))
+    for row in range(subints + subbands):
         for b in range(bins):
             rows[row, b] = wide[row, b] + wide[row, bins + b]
-    return rows[:parts], rows[parts:]
+    return rows[:subints], rows[subints:]
 
 
 @compiled

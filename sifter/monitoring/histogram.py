@@ -8,7 +8,7 @@ from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector, CollectorRegistry
 from prometheus_client.utils import floatToGoString
 
-from sifter.arrays import Floats
+from sifter.base.arrays import Floats
 
 
 class ArrayHistogram(Collector):

@@ -8,12 +8,12 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.metrics import disable_created_metrics
 
 from sifter import __version__
-from sifter.arrays import Records
-from sifter.monitoring import signs
+from sifter.base.arrays import Records
+from sifter.monitoring import categories
+from sifter.monitoring.health import Health
 from sifter.monitoring.histogram import ArrayHistogram
 from sifter.monitoring.rounds import CLUSTER, MERGE, READ, Round
-from sifter.monitoring.vitals import Vitals
-from sifter.verdicts import ACCEPT, VERDICTS
+from sifter.scoring.verdicts import ACCEPT, VERDICTS
 
 MOST_BEAMS = MOST_GROUPS = 128  # Any more share the label "other".
 _STAGE_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
@@ -22,17 +22,17 @@ _SCORES = (1e-6, 1e-5, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9, 0.9
 _SCORE_COLUMNS = {"merged": "score", "cnn": "cnn_score", "cluster": "cluster_score"}
 
 
-class Metrics:
-    """One service's. It shows those of the stages that it has reported."""
+class ServiceMetrics:
+    """A service shows the metrics of those stages for which it has reported a round."""
 
-    def __init__(self, vitals: Vitals) -> None:
+    def __init__(self, health: Health) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         registry = self.registry = CollectorRegistry()
         ProcessCollector(namespace="sifter", registry=registry)
         info = Gauge("sifter_info", "What runs here.", ["service", "model", "version"], registry=registry)
-        info.labels(vitals.service, vitals.model, __version__).set(1)
+        info.labels(health.service, health.model, __version__).set(1)
         healthy = Gauge("sifter_healthy", "1, or 0 if the service is stuck.", registry=registry)
-        healthy.set_function(lambda: not vitals.fault())
+        healthy.set_function(lambda: not health.fault())
 
         def counter(name: str, text: str, label: str = "stage") -> Counter:
             return Counter(name, text, [label], registry=registry)
@@ -91,12 +91,14 @@ class _Results:
             return made
 
         self._verdicts = counter("sifter_verdicts_total", "Verdicts stored.", "verdict", VERDICTS)
-        self._quarantined = counter("sifter_quarantined_total", "Files quarantined.", "cause", signs.CAUSES)
+        self._quarantined = counter("sifter_quarantined_total", "Files quarantined.", "cause", categories.CAUSES)
         self._duplicates = Counter("sifter_duplicates_total", "Files that were seen before.", registry=registry)
         self._outliers = Counter("sifter_outliers_total", "Candidates in no cluster.", registry=registry)
         self._beam = counter("sifter_beam_candidates_total", "Verdicts stored, by beam.", "beam")
         self._beam_accepts = counter("sifter_beam_accepts_total", "Accepts stored, by beam.", "beam")
-        self._signs = counter("sifter_interference_total", "Candidates with a sign of it.", "sign", signs.SIGNS)
+        self._interference = counter(
+            "sifter_interference_total", "Candidates that look like it.", "sign", categories.INTERFERENCE_KINDS
+        )
         self._disagreements = counter(
             "sifter_disagreements_total", "Candidates that only this branch passes.", "branch", ("cnn", "cluster")
         )
@@ -108,21 +110,21 @@ class _Results:
 
     def observe(self, done: Round) -> None:
         for file in done.skipped:
-            (self._duplicates if file.id else self._quarantined.labels(signs.cause_of(file.reason))).inc()
+            (self._duplicates if file.id else self._quarantined.labels(categories.cause_of(file.reason))).inc()
         if not done.stored:
             return
-        records, outcomes = done.stored.records, done.stored.outcomes
-        self._latency.observe(signs.latencies_s(done))
+        records, outcomes = done.stored["records"], done.stored["outcomes"]
+        self._latency.observe(categories.latencies_s(done))
         self._outliers.inc(int(outcomes["outlier"].sum()))
         for verdict in VERDICTS:
             self._verdicts.labels(verdict).inc(int((outcomes["verdict"] == verdict).sum()))
-        for sign, shown in signs.interference(records).items():
-            self._signs.labels(sign).inc(int(shown.sum()))
+        for sign, shown in categories.interference(records).items():
+            self._interference.labels(sign).inc(int(shown.sum()))
         for branch, column in _SCORE_COLUMNS.items():
             self._scores.observe(outcomes[column], branch)
         for branch, other in (("cnn", "cluster"), ("cluster", "cnn")):
             own, others = outcomes[_SCORE_COLUMNS[branch]], outcomes[_SCORE_COLUMNS[other]]
-            alone = (own >= signs.BRANCH_PASSES) & (others < signs.BRANCH_PASSES)
+            alone = (own >= categories.BRANCH_PASSES) & (others < categories.BRANCH_PASSES)
             self._disagreements.labels(branch).inc(int(alone.sum()))
         self._count_beams(records, outcomes)
 

@@ -5,8 +5,8 @@ from contextlib import closing
 from http.client import HTTPConnection, HTTPException
 from typing import Any
 
-from sifter.addresses import is_address
-from sifter.errors import SifterError
+from sifter.base.addresses import is_address
+from sifter.base.errors import SifterError
 
 _TIMEOUT_S = 5.0
 _MOST_BYTES = 1 << 16

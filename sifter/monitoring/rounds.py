@@ -2,44 +2,42 @@
 
 import time
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from sifter.store.ledger import Judged
-    from sifter.stream import Entry, Piece
+from sifter.stream.batches import Candidates, Entry
+from sifter.stream.chunks import Chunk
 
 READ, SCORE, CLUSTER, MERGE, ARCHIVE = STAGES = ("read", "score", "cluster", "merge", "archive")
 
 
 class Round(NamedTuple):
-    taken: int = 0  # Candidates in; for the reading stage, files.
-    given: int = 0  # Candidates out, and acknowledged.
-    held: int = 0  # Candidates that wait in this stage.
-    lag: int = 0  # Messages that wait for it in Kafka.
-    busy_s: float = 0.0  # Spent on work, not on waiting for it,
-    workers: int = 1  # by so many that can work at once.
-    delay_s: float = 0.0  # From the writing of the last watched file to its reading.
-    windows: int = 0  # Begun, and not yet voted on.
+    """One pass of a stage's loop, in which it takes what has come, works on it and passes on what is done."""
+
+    taken: int = 0  # The candidates that came in. For the reading stage these are files.
+    given: int = 0  # The candidates that went out and were acknowledged.
+    held: int = 0  # The candidates that now wait inside this stage.
+    lag: int = 0  # The messages that wait for it in Kafka.
+    busy_s: float = 0.0  # The time spent on work, and not on waiting for work.
+    workers: int = 1  # The processes or rank groups that can work at once.
+    delay_s: float = 0.0  # The time from the writing of the last watched file to its reading.
+    windows: int = 0  # The windows that have begun and have not been voted on.
     group_busy_s: Sequence[float] = ()  # Each rank group's part of `busy_s`.
     awaits_answer: bool = False  # Whether a rank group has a job.
-    skipped: Sequence["Entry"] = ()  # Duplicate and quarantined files, just stored.
-    stored: "Judged | None" = None
-    replayed: bool = False  # Then the times at which the stored files were read are another night's.
+    skipped: Sequence[Entry] = ()  # The duplicate and quarantined files that were stored.
+    stored: Candidates | None = None  # The candidates whose verdicts were stored.
+    replayed: bool = False  # Whether those come from a replay, and so were first read long ago.
 
     @property
     def moved(self) -> bool:
         return bool(self.taken or self.given or self.skipped or self.busy_s)
 
 
-Observe = Callable[[str, Round], None]  # Takes the stage.
+Observe = Callable[[str, Round], None]  # It takes the stage's name and its round.
 
 
-def unobserved(stage: str, done: Round) -> None:
-    """For a run that nobody monitors."""
-
-
-def reading(piece: "Piece", watched: bool, busy_s: float, workers: int = 1) -> Round:
-    """The round in which a piece was read."""
-    written_s = piece.candidates[-1].mtime_ns / 1e9 if watched and piece.candidates else float("inf")
-    delay_s = max(time.time() - written_s, 0.0)
-    return Round(piece.files, len(piece.candidates), busy_s=busy_s, workers=workers, delay_s=delay_s)
+def reading_round(chunk: Chunk, is_watched: bool, busy_s: float, workers: int = 1) -> Round:
+    """The round in which a chunk was read."""
+    delay_s = 0.0
+    if is_watched and chunk.candidates:
+        delay_s = max(time.time() - chunk.candidates.entries[-1].mtime_ns / 1e9, 0.0)
+    return Round(chunk.files, len(chunk.candidates), busy_s=busy_s, workers=workers, delay_s=delay_s)

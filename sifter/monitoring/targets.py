@@ -1,15 +1,16 @@
 """Files that say where a service's metrics are, in the format of Prometheus's `file_sd_configs`."""
 
 import json
-import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from sifter.errors import SifterError
-from sifter.monitoring.settings import PORTS, TARGETS
+from sifter.base.atomic import replacing
+from sifter.base.errors import SifterError
 
+TARGETS = "targets"  # This folder of a result folder has a file for each live service.
+PORTS = {"embedded": 9640, "producer": 9641, "scorer": 9642, "clusterer": 9643, "merger": 9644, "archiver": 9645}
 _OWN_NAME = re.compile(rf"({'|'.join(PORTS)})(-\d+)?")
 
 
@@ -18,17 +19,42 @@ def target_file(out: Path, name: str) -> Path:
 
 
 @contextmanager
-def announcing(path: Path, address: str) -> Iterator[None]:
-    """The file goes after an orderly end. After any other it stays, which is how the service is known to be down."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
+def announcing(path: Path | None, address: str) -> Iterator[Callable[[], None]]:
+    """Announce a service's address. Gives a function to call once the service is at work.
+
+    The file is written at once, so that a service that waits for its broker is seen, unless another copy of the
+    service may own it. It is removed after an orderly end, and after a start that was refused. After any other end
+    it stays, which is how the service is known to be down.
+    """
+    if not path:
+        yield lambda: None
+        return
+    is_at_work, was_there = False, path.exists()
+    new_folders = [folder for folder in path.parents if not folder.exists()]
+
+    def write() -> None:
+        with replacing(path) as temporary:
+            temporary.write_text(json.dumps([{"targets": [address], "labels": {"instance": path.stem}}]) + "\n")
+
+    def confirm() -> None:
+        nonlocal is_at_work
+        if not is_at_work:
+            is_at_work = True
+            write()
+
+    if not was_there:
+        write()
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(json.dumps([{"targets": [address], "labels": {"instance": path.stem}}]) + "\n")
-        draft.replace(path)
-    except OSError as error:
-        raise SifterError(f"cannot write {path}: {error.strerror}") from None
-    yield
-    path.unlink(missing_ok=True)
+        yield confirm
+    except SifterError:
+        if not (is_at_work or was_there):
+            with suppress(OSError):
+                path.unlink()
+                for folder in new_folders:
+                    folder.rmdir()
+        raise
+    if is_at_work or not was_there:
+        path.unlink(missing_ok=True)
 
 
 def announced(out: Path) -> dict[str, str]:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from sifter.arrays import Floats
-from sifter.compiling import compiled
+from sifter.base.arrays import Floats
+from sifter.base.compiling import compiled
 from sifter.formats.fold import DISPERSION_S
 from sifter.reduction.planes import SIZE
 
@@ -24,14 +24,14 @@ MEASURES = (
 @compiled
 def _delay_shape(band_mhz: Floats) -> tuple[Floats, float]:
     """Each row's delay as a share of the whole band's, and the whole band's delay in seconds at a DM of 1."""
-    bands = len(band_mhz)
-    rows = min(bands, SIZE)
+    subbands = len(band_mhz)
+    rows = min(subbands, SIZE)
     top = 1 / (band_mhz[-1] * band_mhz[-1])
     whole = 1 / (band_mhz[0] * band_mhz[0]) - top
     shape = np.zeros(rows)
     for j in range(rows if 0 < whole < np.inf else 0):
-        middle = (j + 0.5) * bands / rows - 0.5
-        below = min(int(middle), bands - 2)
+        middle = (j + 0.5) * subbands / rows - 0.5
+        below = min(int(middle), subbands - 2)
         mhz = band_mhz[below] + (middle - below) * (band_mhz[below + 1] - band_mhz[below])
         shape[j] = (1 / (mhz * mhz) - top) / whole
     return shape, DISPERSION_S * whole

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from sifter.arrays import Bytes, Floats
-from sifter.compiling import compiled
+from sifter.base.arrays import Bytes, Floats
+from sifter.base.compiling import compiled
 
 SIZE = 64
 IMAGE_ZERO = 80  # An image's value at a row's mean.

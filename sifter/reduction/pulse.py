@@ -6,8 +6,8 @@ red noise lower the S/N by as much as they should, with no help from the file's 
 
 import numpy as np
 
-from sifter.arrays import Floats
-from sifter.compiling import compiled
+from sifter.base.arrays import Floats
+from sifter.base.compiling import compiled
 from sifter.reduction.planes import SIZE
 
 WIDTHS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)  # Boxcar widths, in bins.

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sifter.arrays import Bools, Floats, Records
-from sifter.errors import BadCandidate
+from sifter.base.arrays import Bools, Floats, Records
+from sifter.base.errors import BadCandidate
 from sifter.formats.fold import Fold, Header
 from sifter.reduction import dispersion, planes, pulse
 from sifter.reduction.planes import SIZE
@@ -58,20 +58,20 @@ def reduce(fold: Fold, out: Records | None = None) -> Records:
 
     `out` is a record of zeros to fill. It is left so if the fold is refused.
     """
-    header, time_phase, freq_phase, band_mhz, reduced_chi2, _, _ = fold
+    header, time_phase, freq_phase, reduced_chi2 = fold.header, fold.time_phase, fold.freq_phase, fold.reduced_chi2
     first_bin = planes.strongest_bin(time_phase)
     if first_bin < 0:
         raise BadCandidate("the profiles hold values that are not finite (NaN or infinity)")
-    plain, sub_bands = planes.standardise(time_phase, first_bin), planes.standardise(freq_phase, first_bin)
+    plain, plain_band = planes.standardise(time_phase, first_bin), planes.standardise(freq_phase, first_bin)
     space = np.empty((2, SIZE + 1, SIZE), np.float32)
     time, time_live, band, band_live = space[0, :SIZE], space[0, SIZE], space[1, :SIZE], space[1, SIZE]
-    parts, time_loudest = planes.level_rows(plain, time, time_live)
-    bands, band_loudest = planes.level_rows(sub_bands, band, band_live)
-    if not parts or not bands:
+    subints, time_loudest = planes.level_rows(plain, time, time_live)
+    subbands, band_loudest = planes.level_rows(plain_band, band, band_live)
+    if not subints or not subbands:
         raise BadCandidate("every profile is flat: the fold holds no data")
-    rows, time_rows = parts, len(time_phase)
-    if parts == 1:  # No scatter in time to take the noise from.
-        plain, time_rows = (band, len(freq_phase)) if bands > 1 else (_split_alternate_bins(time_phase), 2)
+    rows, time_rows = subints, len(time_phase)
+    if subints == 1:  # No scatter in time to take the noise from.
+        plain, time_rows = (band, len(freq_phase)) if subbands > 1 else (_split_alternate_bins(time_phase), 2)
         rows, time_loudest = planes.level_rows(plain, time, time_live)
         if rows < 2:
             raise BadCandidate("a lone profile with too few bins to measure its noise")
@@ -88,18 +88,25 @@ def reduce(fold: Fold, out: Records | None = None) -> Records:
     if time_loudest > planes.LOUDEST_ROW:  # Report the S/N of the fold as it is, not as levelled.
         snr = pulse.measure(plain, time_live, rows, time_loudest, np.zeros(len(pulse.MEASURES), np.float32))[0]
 
-    if bands > 1:
-        band_snr = pulse.measure(band, band_live, bands, band_loudest, evidence[_BAND])[0]
-        planes.draw(band, len(freq_phase), bands, centre, images[1])
-        dispersion.measure(band, band_mhz, header.dm / header.period_s, width, band_snr, curve, evidence[_DISPERSION])
+    if subbands > 1:
+        band_snr = pulse.measure(band, band_live, subbands, band_loudest, evidence[_BAND])[0]
+        planes.draw(band, len(freq_phase), subbands, centre, images[1])
+        dm_per_s = header.dm / header.period_s
+        dispersion.measure(band, fold.band_mhz, dm_per_s, width, band_snr, curve, evidence[_DISPERSION])
     else:
         images[1] = planes.IMAGE_ZERO
     undispersed = header.dm < _LOWEST_DM
-    evidence[:5] = math.log1p(min(max(snr, 0), 100)), math.log(width / SIZE), parts > 1, bands > 1, undispersed
+    evidence[:5] = math.log1p(min(max(snr, 0), 100)), math.log(width / SIZE), subints > 1, subbands > 1, undispersed
     pulse.moments(profile, 255.0, features[:4])
     pulse.moments(curve, 1.0, features[4:])
     scalars[:] = (*header, snr, reduced_chi2, width / SIZE)
     return records
+
+
+def load_compiled_code() -> None:
+    """Reduce some noise, so that the first real fold need not wait for the compiled loops to load."""
+    plane = np.random.default_rng(0).normal(size=(8, 8))
+    reduce(Fold(Header._make([1.0] * len(Header._fields)), plane, plane, np.arange(1.0, 9.0), 1.0))
 
 
 def from_features(features: Floats) -> Records:

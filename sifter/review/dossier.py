@@ -1,18 +1,19 @@
 """All that a reviewer is shown of one candidate."""
 
 import os
-import sqlite3
 from typing import NamedTuple
 
 import numpy as np
 
+from sifter.base.text import plain
+from sifter.pipeline.records import recover
 from sifter.review import explanation
 from sifter.review.explanation import Finding
 from sifter.review.panels import Panels, draw_up
-from sifter.review.records import recover
 from sifter.sources.pointings import PointingIndex
 from sifter.sources.sky import is_placeholder
 from sifter.store.candidates import Stored, count_cluster_mates
+from sifter.store.database import Connection
 from sifter.store.sources import Listed
 
 
@@ -28,7 +29,7 @@ class Dossier(NamedTuple):
 
 
 def compile_dossier(
-    connection: sqlite3.Connection, candidate: Stored, listed: Listed | None, pointings: PointingIndex
+    connection: Connection, candidate: Stored, listed: Listed | None, pointings: PointingIndex
 ) -> Dossier:
     recovered = recover(connection, candidate)
     company = explanation.company(candidate, *count_cluster_mates(connection, candidate.number))
@@ -39,7 +40,7 @@ def compile_dossier(
         missing = "This reject's planes were not kept, and its file has since moved or changed."
     return Dossier(
         candidate,
-        explanation.plain(os.path.basename(candidate.path)),
+        plain(os.path.basename(candidate.path)),
         explanation.facts(candidate, true_position(candidate, pointings)),
         explanation.why(candidate),
         [*(explanation.findings(recovered) if recovered else []), company],

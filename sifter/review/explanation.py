@@ -3,35 +3,37 @@
 import math
 from typing import NamedTuple
 
-from sifter.formats.names import printable
+from sifter.base.text import plain
+from sifter.pipeline.records import Recovered
 from sifter.reduction.record import EVIDENCE
-from sifter.review.records import Recovered
+from sifter.scoring.verdicts import Reason
 from sifter.sources.naming import Match
 from sifter.sources.sky import format_position
 from sifter.store.candidates import Stored
-from sifter.verdicts import ACCEPT, REJECT, MergeSettings
+
+_REVIEW = "For review: {}. That is too low to accept, but"
+_EXPLANATIONS = {
+    Reason.HIGH_SCORE: "Accepted: {}.",
+    Reason.BOTH_SURE: f"{_REVIEW} the CNN and the clustering would take it for a pulsar.",
+    Reason.CNN_SURE: f"{_REVIEW} the CNN would take it for a pulsar.",
+    Reason.CLUSTERING_SURE: f"{_REVIEW} the clustering would take it for a pulsar.",
+    Reason.OUTLIER: f"{_REVIEW} it is a significant outlier.",
+    Reason.LOW_SCORE: "Rejected: {}. Neither branch is sure enough to ask for a review.",
+}
 
 
 class Finding(NamedTuple):
     name: str
     text: str
-    in_favour: bool | None  # Of a pulsar; None if it says little.
+    in_favour: bool | None  # Whether it speaks for a pulsar; None if it says little either way.
 
 
 def why(candidate: Stored) -> str:
-    """The store keeps no bundle's settings, so a branch is called sure by the default ones."""
+    """The stored reason for the verdict, with the scores, as a sentence."""
     cnn, vote = candidate.cnn_score, candidate.cluster_score
     scores = f"the CNN scores it {cnn:.2f} and" if cnn is not None else "with no fold for the CNN,"
     scores += f" the clustering's vote is {vote:.2f}, for a score of {candidate.score:.2f}"
-    if candidate.verdict == ACCEPT:
-        return f"Accepted: {scores}."
-    if candidate.verdict == REJECT:
-        return f"Rejected: {scores}. Neither branch is sure enough to ask for a review."
-    branches = ("the CNN", cnn or 0.0, MergeSettings.branch_score), ("the clustering", vote, MergeSettings.vote_score)
-    sure = " and ".join(name for name, score, bar in branches if score >= bar)
-    if candidate.outlier and not sure:
-        return f"For review: {scores}. That is too low to accept, but it is a significant outlier."
-    return f"For review: {scores}. That is too low to accept, but {sure or 'one branch'} would take it for a pulsar."
+    return _EXPLANATIONS[Reason(candidate.verdict_reason)].format(scores)
 
 
 def findings(recovered: Recovered) -> list[Finding]:
@@ -101,8 +103,3 @@ def describe_match(match: Match) -> str:
         f"chance of coincidence {match.chance:.1e}",
     ]
     return "; ".join(parts)
-
-
-def plain(text: str) -> str:
-    """With nothing in it that a terminal would obey, or that hides other text."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in printable(text))

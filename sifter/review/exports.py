@@ -1,19 +1,17 @@
 """Write a result folder's content in the forms that other tools read."""
 
-import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from types import NoneType
 from typing import Any, get_args, get_type_hints
 
-from sifter.drafts import replacing
-from sifter.formats.names import printable
-from sifter.review.explanation import plain
+from sifter.base.atomic import replacing
+from sifter.base.text import plain, printable
 from sifter.review.followup import write_followup
 from sifter.sources.birdies import format_zaplist
 from sifter.store import results
-from sifter.store.database import connect
+from sifter.store.database import Connection, connect
 from sifter.store.labels import Label, standing_labels
 from sifter.store.reports import SOURCES_CSV, VERDICTS_CSV, SourceRow, source_rows, write_sheet, write_verdicts
 from sifter.store.sources import Grouping, current_grouping, snapshot
@@ -38,9 +36,7 @@ def export(folder: Path, out: Path, formats: Iterable[str], top: int) -> Iterato
                 yield out / "followup.csv"
 
 
-def _write_tables(
-    connection: sqlite3.Connection, folder: Path, grouping: Grouping, out: Path, suffix: str
-) -> Iterator[Path]:
+def _write_tables(connection: Connection, folder: Path, grouping: Grouping, out: Path, suffix: str) -> Iterator[Path]:
     labels = (label._replace(path=printable(label.path)) for label in standing_labels(connection, folder, grouping))
     tables: tuple[tuple[str, Any, Iterable[Any]], ...] = (
         (SOURCES_CSV, SourceRow, source_rows(connection, folder, grouping)),
@@ -67,13 +63,13 @@ def _write_parquet(path: Path, kind: type, rows: Iterator[Sequence[object]]) -> 
         (name, types[next(option for option in get_args(hint) or [hint] if option is not NoneType)])
         for name, hint in get_type_hints(kind).items()
     )
-    with replacing(path) as draft, draft.open("wb") as file, parquet.ParquetWriter(file, schema) as writer:
-        while batch := list(islice(rows, _PARQUET_ROWS)):
+    with replacing(path) as temporary, temporary.open("wb") as file, parquet.ParquetWriter(file, schema) as writer:
+        for batch in iter(lambda: list(islice(rows, _PARQUET_ROWS)), []):
             writer.write_batch(pa.record_batch(list(map(list, zip(*batch, strict=True))), schema=schema))
 
 
 def _write_lines(path: Path, lines: Iterable[str]) -> Path:
-    with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
+    with replacing(path) as temporary, temporary.open("w", encoding="utf-8") as file:
         file.writelines(lines)
     return path
 

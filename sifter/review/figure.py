@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from sifter.drafts import replacing
+from sifter.base.atomic import replacing
+from sifter.base.text import plain
 from sifter.review.dossier import Dossier
-from sifter.review.explanation import plain
 from sifter.review.panels import Curve, Image, Panels
 
 _INK, _FAINT = "#16202c", "#66707d"
@@ -23,9 +23,9 @@ def save_png(dossier: Dossier, path: Path) -> None:
     if dossier.panels:
         _draw_panels(figure, dossier.panels)
     figure.text(0.5, 0.5, dossier.missing, ha="center", color=_FAINT)
-    with replacing(path) as draft, warnings.catch_warnings():
+    with replacing(path) as temporary, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(draft, format="png")
+        figure.savefig(temporary, format="png")
 
 
 def _write_header(figure: Figure, dossier: Dossier) -> None:
@@ -38,7 +38,8 @@ def _write_header(figure: Figure, dossier: Dossier) -> None:
         write(x, y, name, colour=_FAINT)
         write(x + 0.075, y, _shorten(text, 34))
     lines = textwrap.wrap(dossier.why, 108)
-    if dossier.listed and (matches := dossier.listed.source.matches):
+    matches = dossier.listed.source.matches if dossier.listed else []
+    if matches:
         lines.append(f"{'Known pulsar' if matches[0].firm else 'Possibly'}: {_shorten(plain(matches[0].name), 60)}")
     write(0.40, 0.79, "\n".join(lines), 9)
 

@@ -2,20 +2,19 @@
 
 import os
 import shlex
-import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from sifter.formats.names import printable
+from sifter.base.text import plain, printable
 from sifter.review.dossier import compile_dossier, true_position
-from sifter.review.explanation import plain
 from sifter.sources.pointings import PointingIndex
 from sifter.sources.queue import NEW, POSSIBLE
 from sifter.sources.sky import format_position
 from sifter.store import candidates
 from sifter.store.candidates import Stored
-from sifter.store.knowledge import recall
+from sifter.store.database import Connection
+from sifter.store.knowledge import load_knowledge
 from sifter.store.labels import TIER_1, TIER_2, by_source, standing_labels
 from sifter.store.reports import write_sheet
 from sifter.store.sources import Grouping, Listed, source_id
@@ -45,11 +44,11 @@ class Target(NamedTuple):
     path: str
 
 
-def write_followup(connection: sqlite3.Connection, folder: Path, grouping: Grouping, top: int, sheet: Path) -> None:
+def write_followup(connection: Connection, folder: Path, grouping: Grouping, top: int, sheet: Path) -> None:
     """With a plot of each target beside it."""
     from sifter.review.figure import save_png
 
-    pointings = PointingIndex(recall(folder).pointings)
+    pointings = PointingIndex(load_knowledge(folder).pointings)
     targets = []
     for candidate, listed, labels in _choose(connection, folder, grouping, top):
         targets.append(_describe(candidate, listed, labels, pointings))
@@ -58,7 +57,7 @@ def write_followup(connection: sqlite3.Connection, folder: Path, grouping: Group
 
 
 def _choose(
-    connection: sqlite3.Connection, folder: Path, grouping: Grouping, top: int
+    connection: Connection, folder: Path, grouping: Grouping, top: int
 ) -> Iterator[tuple[Stored, Listed | None, set[str]]]:
     """Whatever anyone has put in tier 1, then tier 2, rescued rejects too; then the `top` that no one has labelled."""
     labels = {
@@ -71,7 +70,8 @@ def _choose(
         name for name, listed in sources.items() if name not in labels and listed.source.status in (NEW, POSSIBLE)
     ]
     for name in (*chosen, *unseen[:top]):
-        if candidate := candidates.find(connection, sources[name].best.id if name in sources else name):
+        candidate = candidates.find(connection, sources[name].best.id if name in sources else name)
+        if candidate:
             yield candidate, sources.get(name), labels.get(name, set())
 
 

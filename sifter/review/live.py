@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sifter.sources.pointings import PointingIndex
 from sifter.sources.queue import Member
 from sifter.store.database import connect
-from sifter.store.knowledge import recall
+from sifter.store.knowledge import load_knowledge
 from sifter.store.sources import Grouping, Listed, current_grouping, saved_grouping, stamp
 
 _REST = 5  # After each regrouping, rest this many times as long: the run needs the cores.
@@ -31,7 +31,7 @@ class LiveSources:
         self._work: Future[None] | None = None
         self._rested_at = 0.0
 
-    def refresh(self, patience_s: float = 0.0) -> bool:
+    def refresh(self, wait_s: float = 0.0) -> bool:
         """Start to regroup if the folder has changed, and wait so long for it. Returns whether the view is behind."""
         with connect(self._folder) as connection:
             now = stamp(connection, self._folder)
@@ -43,7 +43,7 @@ class LiveSources:
                 self._work = Future()
                 threading.Thread(target=self._regroup, args=(self._work,), daemon=True).start()
             work = self._work
-        if work and wait([work], patience_s).done:
+        if work and wait([work], wait_s).done:
             work.result()
         return now != self.view.grouping.stamp
 
@@ -59,4 +59,4 @@ class LiveSources:
             work.set_result(None)
 
     def _look(self, grouping: Grouping) -> View:
-        return View(grouping, grouping.by_member(), PointingIndex(recall(self._folder).pointings))
+        return View(grouping, grouping.by_member(), PointingIndex(load_knowledge(self._folder).pointings))

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sifter.arrays import Bytes, Floats
+from sifter.base.arrays import Bytes, Floats
+from sifter.pipeline.records import Recovered
 from sifter.reduction.planes import IMAGE_ZERO, SIZE
-from sifter.review.records import Recovered
 
 _TRIALS = 41  # In period and in its derivative.
 _HARMONICS = 24

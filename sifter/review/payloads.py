@@ -2,19 +2,20 @@
 
 import base64
 import os
-import sqlite3
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
+from sifter.base.text import plain
 from sifter.review.dossier import Dossier
-from sifter.review.explanation import describe_match, plain
+from sifter.review.explanation import describe_match
 from sifter.review.live import View
 from sifter.review.panels import Curve, Image
 from sifter.review.space import flatten
 from sifter.store import candidates
 from sifter.store.candidates import Placed, Stored
+from sifter.store.database import Connection
 from sifter.store.sources import Best, Listed
 
 Json = dict[str, Any]
@@ -51,7 +52,7 @@ def space(placed: Placed, view: View) -> list[Json]:
     ]
 
 
-def dossier(connection: sqlite3.Connection, shown: Dossier, view: View) -> Json:
+def dossier(connection: Connection, shown: Dossier, view: View) -> Json:
     candidate = shown.candidate
     return candidate_row(candidate, view) | {
         "path": plain(candidate.path),
@@ -67,7 +68,7 @@ def dossier(connection: sqlite3.Connection, shown: Dossier, view: View) -> Json:
     }
 
 
-def _source(connection: sqlite3.Connection, listed: Listed, view: View) -> Json:
+def _source(connection: Connection, listed: Listed, view: View) -> Json:
     source = listed.source
     numbers = [member.number for member in source.members[:_MOST_MEMBERS]]
     stored = candidates.numbered(connection, numbers)

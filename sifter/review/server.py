@@ -2,7 +2,6 @@
 
 import errno
 import socket
-import sqlite3
 from collections.abc import Awaitable, Callable
 from importlib import resources
 from pathlib import Path
@@ -13,20 +12,20 @@ from fastapi import FastAPI, HTTPException, Query, Request, Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 
-from sifter.errors import SifterError
+from sifter.base.errors import SifterError
+from sifter.base.text import plain
 from sifter.review import payloads
 from sifter.review.access import HEADERS, Access
 from sifter.review.dossier import compile_dossier
-from sifter.review.explanation import plain
 from sifter.review.live import LiveSources
 from sifter.review.space import sample_night
 from sifter.store import candidates, labels
 from sifter.store.candidates import Stored
-from sifter.store.database import connect
+from sifter.store.database import Connection, connect
 
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-_PATIENCE_S = 0.4  # How long the queue waits for a regrouping before it shows the last one,
-_QUICK_CANDIDATES = 50_000  # if the store is small enough for that to be worth it.
+_REGROUP_WAIT_S = 0.4  # The queue waits so long for a regrouping before it shows the last one.
+_QUICK_CANDIDATES = 50_000  # A larger store takes longer than that to regroup, so it is not waited for.
 _MOST_AUDITED = 5000
 _PORTS_TRIED = 20
 
@@ -48,8 +47,9 @@ def create_app(folder: Path, reviewer: str, access: Access) -> FastAPI:
     _add_guards(app, access)
     _add_page(app)
 
-    def find(connection: sqlite3.Connection, identity: str) -> Stored:
-        if not (candidate := candidates.find(connection, identity)):
+    def find(connection: Connection, identity: str) -> Stored:
+        candidate = candidates.find(connection, identity)
+        if not candidate:
             raise HTTPException(404, "This folder holds no such candidate.")
         return candidate
 
@@ -59,7 +59,7 @@ def create_app(folder: Path, reviewer: str, access: Access) -> FastAPI:
 
     @app.get("/api/queue")
     def queue() -> Response:
-        is_behind = live.refresh(_PATIENCE_S if live.view.grouping.candidates < _QUICK_CANDIDATES else 0)
+        is_behind = live.refresh(_REGROUP_WAIT_S if live.view.grouping.candidates < _QUICK_CANDIDATES else 0)
         grouping = live.view.grouping
         content = {
             "folder": plain(folder.resolve().name),
@@ -131,9 +131,9 @@ def _add_guards(app: FastAPI, access: Access) -> None:
 def _add_page(app: FastAPI) -> None:
     """The page's files are read now, so that no request ever names a path."""
     files = {
-        file.name: (file.read_bytes(), _MEDIA_TYPES[suffix])
+        file.name: (file.read_bytes(), _MEDIA_TYPES[Path(file.name).suffix])
         for file in (resources.files("sifter.review") / "static").iterdir()
-        if (suffix := Path(file.name).suffix) in _MEDIA_TYPES
+        if Path(file.name).suffix in _MEDIA_TYPES
     }
 
     @app.get("/static/{name}")

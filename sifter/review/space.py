@@ -1,18 +1,17 @@
 """A flat view of the fused space."""
 
-import sqlite3
-
 import numpy as np
 
-from sifter.arrays import Floats
+from sifter.base.arrays import Floats
 from sifter.store import candidates
 from sifter.store.candidates import Placed
+from sifter.store.database import Connection
 from sifter.store.sources import Grouping
 
 _SOURCES, _OUTLIERS, _REJECTS = 1500, 300, 2500
 
 
-def sample_night(connection: sqlite3.Connection, grouping: Grouping) -> Placed:
+def sample_night(connection: Connection, grouping: Grouping) -> Placed:
     """The first sources' best members, the brightest outliers, and a random sample of rejects."""
     best = candidates.numbered(connection, (listed.source.members[0].number for listed in grouping.sources[:_SOURCES]))
     others = (*candidates.sample_outliers(connection, _OUTLIERS), *candidates.sample_rejects(connection, _REJECTS))
@@ -26,7 +25,8 @@ def flatten(placed: Placed) -> Floats:
     points = placed.points - placed.points.mean(axis=0)
     scores = np.array([candidate.score for candidate in placed.candidates])
     rising = (scores - scores.mean()) @ points
-    if not (length := float(np.linalg.norm(rising))):
+    length = float(np.linalg.norm(rising))
+    if not length:
         rising, length = np.eye(len(rising))[0], 1.0
     along = points @ (rising / length)
     across = points - np.outer(along, rising / length)

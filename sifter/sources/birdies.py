@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from sifter.errors import SifterError
+from sifter.base.errors import SifterError
 from sifter.formats.delimited import Row, Table, is_number, read_text
 
 MAX_BIRDIES = 100_000  # With their harmonics.
@@ -34,7 +34,8 @@ def read_birdies(path: Path) -> list[Birdie]:
         raise SifterError(f"{path} is empty")
     in_bins = bool(re.search(r"width\W{1,4}(in\s)?(fourier\s)?bins", text, re.IGNORECASE))
     lines = (line.partition("#")[0].strip() for line in text.split("\n"))
-    table = Table(path, [Row(number, cells) for number, line in enumerate(lines, 1) if (cells := _split(line))])
+    rows = (Row(number, _split(line)) for number, line in enumerate(lines, 1))
+    table = Table(path, [row for row in rows if row.cells])
     birdies: list[Birdie] = []
     for row in table.rows:
         is_heading = not birdies and row is not table.rows[-1] and not any(map(is_number, row.cells[:2]))
@@ -73,7 +74,7 @@ def _split(line: str) -> list[str]:
 
 
 def format_zaplist(birdies: Iterable[tuple[float, float]]) -> str:
-    """From topocentric frequencies and widths in Hz, for PRESTO's `zapbirds`."""
+    """A list for PRESTO's `zapbirds`, from topocentric frequencies and widths in Hz."""
     lines = (f"{frequency_hz:22.9f}{width_hz:22.9f}\n" for frequency_hz, width_hz in birdies)
     return (
         f"# Periods that recur across the sky at unrelated DMs. Topocentric.\n#{'Freq':>21}{'Width':>22}\n"

@@ -9,13 +9,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from sifter.errors import SifterError
+from sifter.base.errors import SifterError
 from sifter.formats.delimited import Row, Table, fault, is_blank, is_number, parse_table, read_text, to_number
 from sifter.sources import sky
 
 MAX_PULSARS = 50_000
 _LARGEST = 1e12  # No pulsar has a number near this, and later arithmetic on it is safe.
 _UNKNOWN_ORBIT = 5e-4  # The v/c allowed to a binary whose orbit is not given.
+_FRAME_ERROR = 1e-4  # A discovery's period may be topocentric, and so be off by the Earth's v/c.
+_DISCOVERY_DM_ERROR = 0.02  # A discovery's DM is taken to be good to this share of itself.
+_QUOTED_ERRORS = 3  # A catalogue's value may be off by so many times its quoted error.
 _NUMBERS = ("F0", "F1", "P0", "P1", "PEPOCH", "DM", "PB", "FB0", "A1", "ECC", "ELONG", "ELAT")
 _KEYS = ("PSRJ", "RAJ", "DECJ", "BINARY", *_NUMBERS)
 _PSRCAT_LINE = re.compile(rf"\n(@|(?:{'|'.join(_KEYS)})(?!\S))[ \t]*(\S*)[ \t]*(\d*)(?!\S)")
@@ -86,11 +89,12 @@ def _check_size(path: Path, entries: int) -> None:
 
 def find_installed() -> Path | None:
     """The catalogue of an installed psrcat or PRESTO."""
-    places = [Path(file)] if (file := os.environ.get("PSRCAT_FILE")) else []
-    if psrcat := shutil.which("psrcat"):
+    named, psrcat, prepfold = os.environ.get("PSRCAT_FILE"), shutil.which("psrcat"), shutil.which("prepfold")
+    places = [Path(named)] if named else []
+    if psrcat:
         places.append(Path(psrcat).resolve().with_name("psrcat.db"))
     prefixes = [Path(prefix) for prefix in (os.environ.get("PRESTO"), os.environ.get("CONDA_PREFIX")) if prefix]
-    if prepfold := shutil.which("prepfold"):
+    if prepfold:
         prefixes.append(Path(prepfold).resolve().parent.parent)
     for prefix in (*prefixes, Path(sys.prefix)):
         places += [prefix / "share/presto/psr_catalog.txt", prefix / "lib/psr_catalog.txt"]
@@ -133,7 +137,7 @@ def _presto_entries(path: Path, text: str) -> Iterator[dict[str, _Value]]:
 
 
 def _from_entries(path: Path, entries: Iterator[dict[str, _Value]]) -> list[Pulsar]:
-    return [pulsar for entry in entries if (pulsar := _from_entry(path, entry))]
+    return list(filter(None, (_from_entry(path, entry) for entry in entries)))
 
 
 def _from_entry(path: Path, entry: dict[str, _Value]) -> Pulsar | None:
@@ -145,7 +149,8 @@ def _from_entry(path: Path, entry: dict[str, _Value]) -> Pulsar | None:
             raise fault(path, line, f"{key} cannot be {text[:40]!r}")
     if "PSRJ" not in entry:
         raise fault(path, min((value.line for value in entry.values()), default=1), "this entry has no PSRJ")
-    if not (spin := next((key for key in ("F0", "P0") if key in entry), None)):
+    spin = next((key for key in ("F0", "P0") if key in entry), None)
+    if not spin:
         return None
 
     position = math.nan, math.nan, 0.0
@@ -190,9 +195,11 @@ def _parse_position(path: Path, ra: _Value, dec: _Value) -> tuple[float, float, 
 
 
 def _from_row(table: Table, row: Row, position: tuple[float, float, float]) -> Pulsar:
-    if is_blank(name := table.text(row, "name")):
+    name = table.text(row, "name")
+    if is_blank(name):
         raise table.fault(row, "the pulsar has no name")
-    if not (spin := next((column for column in _SPINS if not is_blank(table.text(row, column))), None)):
+    spin = next((column for column in _SPINS if not is_blank(table.text(row, column))), None)
+    if not spin:
         unitless = "period" in table.columns and not table.columns.keys() & set(_SPINS)
         problem = "the period has no unit: name its column period_s or period_ms" if unitless else "there is no period"
         raise table.fault(row, problem)
@@ -207,19 +214,19 @@ def _from_row(table: Table, row: Row, position: tuple[float, float, float]) -> P
     pulsar = Pulsar(
         name,
         frequency_hz,
-        _error(_Value(row.line, table.text(row, spin))) / value + orbit + 1e-4,  # It may be topocentric.
+        _error(_Value(row.line, table.text(row, spin))) / value + orbit + _FRAME_ERROR,
         -table.number(row, "pdot") * frequency_hz * frequency_hz,
         table.number(row, "epoch_mjd"),
         dm,
-        0.0 if math.isnan(dm) else _error(_Value(row.line, table.text(row, "dm"))) + 0.02 * dm,
+        0.0 if math.isnan(dm) else _error(_Value(row.line, table.text(row, "dm"))) + _DISCOVERY_DM_ERROR * dm,
         *position,
     )
     return _checked(table.path, row.line, pulsar)
 
 
 def _error(value: _Value) -> float:
-    """Three times the quoted error, and no less than what rounding hides."""
-    return _last_digit(value.text) * max(3 * value.error, 0.5)
+    """How far off a value may be. That is never less than the half digit that rounding hides."""
+    return _last_digit(value.text) * max(_QUOTED_ERRORS * value.error, 0.5)
 
 
 def _last_digit(number: str) -> float:

@@ -4,13 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sifter.arrays import Bools, Floats, Ints
+from sifter.base.arrays import Bools, Floats, Ints
 from sifter.sources.detections import MOST_PULSES
 
 HIGHEST_HARMONIC = 32
 EARTH_DOPPLER = 1.05e-4  # The largest v/c of an observatory.
-_FRACTIONS_PER_E_FOLD = 3 / np.pi**2  # Times n, the fractions p/q with pq up to n.
-_PERIOD_E_FOLDS = 2.5  # The spread of pulsars' periods.
+# In one e-fold of period ratio there are about 3n / pi^2 fractions p/q with pq up to n. The offset makes the count
+# exactly one for the ratio 1/1.
+_FRACTIONS_PER_E_FOLD, _FRACTIONS_OFFSET = 3 / np.pi**2, 0.7
+_PERIOD_E_FOLDS = 2.5  # Pulsars' periods spread over about so many e-folds.
+# An agreement that is better than its tolerance over these factors is luck, and counts as no better than that.
+_LUCKY_PERIOD, LUCKY_DM = 4, 3
+_USUAL_SLACK = 1 / 4  # The slack is a worst case, and a period has usually moved by this share of it.
+_LEAST_DM_RANGE = 10  # Unrelated DMs spread over about the DM itself, plus this.
 _NUMERATORS = np.arange(1, MOST_PULSES + 1)
 
 
@@ -19,8 +25,8 @@ class Fractions(NamedTuple):
 
     numerator: Ints
     denominator: Ints
-    offset: Floats  # The period's, from that ratio, as a share of it.
-    chance: Floats  # Of a fraction as simple and as near; infinite where none fits.
+    offset: Floats  # How far the period is from that ratio, as a share of the period.
+    chance: Floats  # The chance of a fraction that is as simple and as near. It is infinite where none fits.
 
 
 def nearest_fractions(ratios: Floats, tolerance: Floats, slack: Floats, may_repeat: Ints) -> Fractions:
@@ -33,8 +39,8 @@ def nearest_fractions(ratios: Floats, tolerance: Floats, slack: Floats, may_repe
     offsets = ratios[:, None] * denominators / _NUMERATORS - 1
     fits = (abs(offsets) <= (tolerance + slack)[:, None]) & (denominators <= HIGHEST_HARMONIC)
     fits &= (may_repeat[:, None] >> _NUMERATORS) & 1 == 1
-    nearness = np.maximum(abs(offsets), (tolerance + slack / 4)[:, None] / 4)  # Any nearer is luck.
-    simpler = _FRACTIONS_PER_E_FOLD * _NUMERATORS * denominators + 0.7
+    nearness = np.maximum(abs(offsets), (tolerance + _USUAL_SLACK * slack)[:, None] / _LUCKY_PERIOD)
+    simpler = _FRACTIONS_PER_E_FOLD * _NUMERATORS * denominators + _FRACTIONS_OFFSET
     chances = np.where(fits, simpler * 2 * nearness / _PERIOD_E_FOLDS, np.inf)
     best = np.arange(len(ratios)), chances.argmin(axis=1)
     return Fractions(_NUMERATORS[best[1]], denominators[best].astype(np.int64), offsets[best], chances[best])
@@ -43,7 +49,7 @@ def nearest_fractions(ratios: Floats, tolerance: Floats, slack: Floats, may_repe
 def compare_dms(first: Floats, second: Floats, tolerance: Floats) -> tuple[Bools, Floats]:
     """Whether they agree, and the chance that unrelated DMs would. An unknown DM agrees with any, and says nothing."""
     apart = abs(first - second)
-    chance = np.maximum(apart, tolerance / 3) / (abs(first) + 10)
+    chance = np.maximum(apart, tolerance / LUCKY_DM) / (abs(first) + _LEAST_DM_RANGE)
     return ~(apart > tolerance), np.fmin(chance, 1)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sifter.arrays import Bools, Floats, Records
+from sifter.base.arrays import Bools, Floats, Records
 from sifter.sources.birdies import Birdie
 from sifter.sources.coincidence import EARTH_DOPPLER
 
@@ -14,12 +14,17 @@ from sifter.sources.coincidence import EARTH_DOPPLER
 SIGHTING = np.dtype(
     [("topo_hz", "f8"), ("log_half_hz", "f2"), ("dm", "f2"), ("dm_error", "f2"), ("passed", "?"), ("place", "i4")]
 )
-_WINDOW_BINS = 0.25  # Half the width of a birdie, in Fourier bins,
-_WINDOW_SHARE = 3e-6  # and what its own wandering adds, as a share of its frequency.
-_FLANK = (2, 10)  # Where the background is counted, in half-widths to each side.
-_LEAST_PLACES = 4
-_PLACE_DEG = 1.0
-_FALSE_BIRDIES = 0.01  # Expected in a folder.
+# Half a birdie's width is so many Fourier bins, plus this share of its frequency for its own wandering.
+_WINDOW_BINS, _WINDOW_SHARE = 0.25, 3e-6
+_FLANK = (2, 10)  # The background is counted between these distances to each side, in half-widths.
+_LEAST_CONTRAST = 2  # A birdie is so many times as common as the background. A mere bend in that cannot be.
+_LEAST_HALF_WIDTHS = 1.5  # A learnt birdie reaches at least so far to each side of its peak.
+_LEAST_PLACES, _PLACE_DEG = 4, 1.0  # It must be seen in so many cells of the sky, each so wide.
+_FALSE_BIRDIES = 0.01  # The threshold is set so that chance gives so many birdies in a result folder.
+_DM_QUANTILES = (0.05, 0.95)  # A birdie's range of DMs is given between these.
+_LARGEST_DM = 60_000  # This fits in half precision.
+_WIDEST_DM_ERROR = 0.3  # No DM counts as agreeing with one that differs by more than this share of it.
+_MOSTLY_REJECTED = 0.2  # A dispersed accept at a birdie keeps its place if under this share of the birdie passed.
 _BLOCK = 1 << 16
 _PEAK = np.dtype([("count", "i8"), ("centre_hz", "f8"), ("half_hz", "f8"), ("expected", "f8")])
 
@@ -40,7 +45,7 @@ def sightings(detections: Records) -> Records:
     seen["topo_hz"], seen["passed"] = detections["topo_hz"], detections["passed"]
     seen["log_half_hz"] = np.log(_WINDOW_BINS / detections["duration_s"] + _WINDOW_SHARE * detections["topo_hz"])
     for name in ("dm", "dm_error"):
-        seen[name] = np.clip(np.nan_to_num(detections[name]), 0, 60_000)
+        seen[name] = np.clip(np.nan_to_num(detections[name]), 0, _LARGEST_DM)
     cells = np.rint(detections["direction"] / np.radians(_PLACE_DEG)).astype(np.int32)
     seen["place"] = (cells + 128) @ [1 << 16, 1 << 8, 1]
     return seen
@@ -65,9 +70,9 @@ def learn(seen: Records) -> list[Learnt]:
         members = seen[slice(*np.searchsorted(frequency_hz, [centre_hz - half_hz, centre_hz + half_hz]))]
         places = len(np.unique(members["place"]))
         if places >= _LEAST_PLACES and _stands_out(np.array(_unexplained(members)), expected, threshold / 2):
-            low_hz = min(float(run["centre_hz"][0]), centre_hz - 1.5 * half_hz)
-            high_hz = max(float(run["centre_hz"][-1]), centre_hz + 1.5 * half_hz)
-            low_dm, high_dm = np.quantile(members["dm"].astype(np.float64), [0.05, 0.95]).tolist()
+            low_hz = min(float(run["centre_hz"][0]), centre_hz - _LEAST_HALF_WIDTHS * half_hz)
+            high_hz = max(float(run["centre_hz"][-1]), centre_hz + _LEAST_HALF_WIDTHS * half_hz)
+            low_dm, high_dm = np.quantile(members["dm"].astype(np.float64), _DM_QUANTILES).tolist()
             passed = int(members["passed"].sum())
             learnt.append(Learnt((low_hz + high_hz) / 2, high_hz - low_hz, count, places, low_dm, high_dm, passed))
     return learnt
@@ -86,9 +91,9 @@ def _find_excess(frequency_hz: Floats, centres: Records, threshold: float) -> Re
 
 
 def _stands_out(count: Floats, expected: Floats, threshold: float) -> Bools:
-    """Chernoff's bound on the Poisson tail, and a contrast that a bend in the background cannot give."""
+    """Whether a count is too high for chance, by Chernoff's bound on the Poisson tail, and has the contrast."""
     unlikely: Bools = count * np.log(np.maximum(count, 1) / expected) - count + expected > threshold
-    return unlikely & (count >= 2 * expected)
+    return unlikely & (count >= _LEAST_CONTRAST * expected)
 
 
 def _unexplained(members: Records) -> int:
@@ -98,7 +103,7 @@ def _unexplained(members: Records) -> int:
     busiest = cells[members["place"] == places[counts.argmax()]][0]
     at_one_place = np.count_nonzero(abs(cells - busiest).max(axis=1) <= 1)
     dm, error = (members[name].astype(np.float64) for name in ("dm", "dm_error"))
-    dm, error = dm[dm > error], np.minimum(error, 0.3 * dm)[dm > error]
+    dm, error = dm[dm > error], np.minimum(error, _WIDEST_DM_ERROR * dm)[dm > error]
     lows, highs = np.sort(dm - error), np.sort(dm + error)
     at_one_dm = np.max(np.searchsorted(lows, lows, "right") - np.searchsorted(highs, lows, "left"), initial=0)
     return len(members) - max(int(at_one_place), int(at_one_dm))
@@ -120,17 +125,19 @@ class Birdies:
         """Whether to rank a detection down, and why or why not; no words if it is at no birdie."""
         frequency_hz, width, in_bins, barycentric = self._listed_columns
         width_hz = np.where(in_bins, width / detection["duration_s"], width)
-        if (row := _nearest(detection, frequency_hz, width_hz, barycentric > 0)) is not None:
+        row = _nearest(detection, frequency_hz, width_hz, barycentric > 0)
+        if row is not None:
             name, birdie = self._listed[row]
             harmonic = f", harmonic {birdie.harmonic}" if birdie.harmonic > 1 else ""
             return True, f"at the birdie of {birdie.frequency_hz:.8g} Hz ({name}, line {birdie.line}{harmonic})"
-        if not (learnt := self.learnt_at(detection)):
+        learnt = self.learnt_at(detection)
+        if not learnt:
             return False, ""
         reason = (
             f"{learnt.frequency_hz:.8g} Hz recurs in {learnt.candidates:,} candidates at {learnt.places:,} "
             f"places on the sky, with DMs from {learnt.lowest_dm:.0f} to {learnt.highest_dm:.0f}"
         )
-        if detection["dispersed"] and detection["accepted"] and learnt.passed < 0.2 * learnt.candidates:
+        if detection["dispersed"] and detection["accepted"] and learnt.passed < _MOSTLY_REJECTED * learnt.candidates:
             return False, f"{reason}, but this one is dispersed and most of them were rejected"
         return True, reason
 

@@ -7,20 +7,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sifter.arrays import Floats, Ints, Records
+from sifter.base.arrays import Floats, Ints, Records
 from sifter.sources import sky
 from sifter.sources.catalogue import Pulsar
-from sifter.sources.coincidence import EARTH_DOPPLER, compare_dms, nearest_fractions, pairs_within
+from sifter.sources.coincidence import EARTH_DOPPLER, LUCKY_DM, compare_dms, nearest_fractions, pairs_within
 
-FIRM_CHANCE = 2e-3
-_PLAIN_FIRM_CHANCE = 0.01  # For the period itself, in the beam: a cluster's binaries can do no better.
-POSSIBLE_CHANCE = 0.05
-_REJECT_CHANCE = 1e-5  # A reject is named on its own only if period and DM together are this sure,
-_REJECT_SNR = 8.0  # and brighter than most noise.
-_REJECT_HARMONICS = np.arange(1, 9)
-_REACH_BEAMS, _LEAST_REACH_DEG, _MOST_REACH_DEG = 12, 3.0, 6.0  # No match from farther off is firm,
-_HARMONIC_REACH_BEAMS = 2  # nor one from farther than this, if the period itself was not seen.
-_UNTIMED_ERROR = 1.5e-4  # Of a period that has no derivative: it is a discovery's, whatever digits it is given.
+# A match is firm, or possible, if fewer pulsars than this would match so well by coincidence.
+FIRM_CHANCE, POSSIBLE_CHANCE = 2e-3, 0.05
+_PLAIN_FIRM_CHANCE = 0.01  # The period itself, seen in the beam, needs less: a cluster's binaries can do no better.
+_RIVAL_ODDS = 10  # Beside a firm match, another is shown only if it is within this factor as good.
+# A reject is named on its own only if its period and DM together are this sure, and it is brighter than most noise.
+_REJECT_CHANCE, _REJECT_SNR = 1e-5, 8.0
+_REJECT_HARMONICS, _REJECT_PERIOD_SHARE = np.arange(1, 9), 1e-3  # It is compared with these, within this share.
+
+_REACH_BEAMS, _LEAST_REACH_DEG, _MOST_REACH_DEG = 12, 3.0, 6.0  # No match from farther off than this is firm.
+_HARMONIC_REACH_BEAMS = 2  # The reach is shorter if only a harmonic was seen.
+_FAR_PERIOD_SHARE = 0.01  # Beyond twice the reach, only periods that agree within this share are compared.
+
+_OWN_ERRORS = 1.5  # A detection's period and DM may be off by so many times their errors.
+_LEAST_SLACK = 3e-6  # Any period may differ from the catalogue's by this share, as after a glitch.
+_SPIN_DOWN_ERROR, _LARGEST_SPIN_DOWN = 0.05, 0.5  # The predicted slowing may be off by this share, and is capped.
+_UNTIMED_ERROR = 1.5e-4  # A period that has no derivative is a discovery's, and this poor whatever its digits.
+_RADIAN_DEG = 57  # A pointing that is so far off makes the barycentric correction wholly wrong.
+_DM_SLACK_SHARE, _DM_SLACK = 0.01, 0.1  # A DM drifts over the years, and depends on the band that measured it.
 _MOST_MATCHES = 3
 _BLOCK = 256
 
@@ -54,9 +63,9 @@ class KnownPulsars:
             # Far off, only the period itself is worth showing.
             ratios = self._known["frequency_hz"] / block["frequency_hz"][:, None]
             far = block["direction"] @ self._directions.T < np.cos(np.radians(2 * _MOST_REACH_DEG))
-            agree &= (abs(ratios - 1) < 0.01) | (np.isfinite(ratios) & ~(far & block["located"][:, None]))
+            agree &= (abs(ratios - 1) < _FAR_PERIOD_SHARE) | (np.isfinite(ratios) & ~(far & block["located"][:, None]))
             rows, pulsars = np.nonzero(agree)
-            found = self._judge(block, rows, pulsars, POSSIBLE_CHANCE)
+            found = self._match_pairs(block, rows, pulsars, POSSIBLE_CHANCE)
             matches |= {start + row: best for row, best in found.items()}
         return matches
 
@@ -71,28 +80,30 @@ class KnownPulsars:
             (known_deg >= (dec_deg - reach_deg).min()) & (known_deg <= (dec_deg + reach_deg).max())
         )
         harmonics_hz = np.outer(self._known["frequency_hz"][in_band], _REJECT_HARMONICS).ravel()
-        harmonic, row = pairs_within(rejects["frequency_hz"][rows], harmonics_hz * 0.999, harmonics_hz * 1.001)
+        lows_hz, highs_hz = harmonics_hz * (1 - _REJECT_PERIOD_SHARE), harmonics_hz * (1 + _REJECT_PERIOD_SHARE)
+        harmonic, row = pairs_within(rejects["frequency_hz"][rows], lows_hz, highs_hz)
         pulsar = in_band[harmonic // len(_REJECT_HARMONICS)]
         near = sky.separation_deg(rejects["direction"][rows[row]], self._directions[pulsar]) <= reach_deg[row]
-        found = self._judge(rejects, rows[row[near]], pulsar[near], _PLAIN_FIRM_CHANCE, _REJECT_CHANCE)
+        found = self._match_pairs(rejects, rows[row[near]], pulsar[near], _PLAIN_FIRM_CHANCE, _REJECT_CHANCE)
         return {row: matches for row, matches in found.items() if matches[0].firm}
 
-    def _judge(
+    def _match_pairs(
         self, detections: Records, row: Ints, pulsar: Ints, limit: float, with_dm_limit: float = np.inf
     ) -> dict[int, list[Match]]:
-        """Judge pairs. `with_dm_limit` applies to the chance that period and DM both agree."""
+        """Weigh pairs of a detection and a pulsar. `with_dm_limit` is for the chance that period and DM both agree."""
         seen = {name: detections[name][row] for name in detections.dtype.names or () if name != "id"}
         known = {name: column[pulsar] for name, column in self._known.items()}
         apart_deg = np.where(seen["located"], sky.separation_deg(seen["direction"], self._directions[pulsar]), np.nan)
 
         spin_down = known["frequency_derivative"] / known["frequency_hz"] * (seen["mjd"] - known["epoch_mjd"]) * 86400
         untimed = np.isnan(spin_down)
-        spin_down = np.clip(np.nan_to_num(spin_down), -0.5, 0.5)
-        wrong_direction = np.where(seen["barycentric"], np.radians(np.fmin(apart_deg, 57)), 1)
-        slack = 3e-6 + 0.05 * abs(spin_down) + _UNTIMED_ERROR * untimed + EARTH_DOPPLER * wrong_direction
+        spin_down = np.clip(np.nan_to_num(spin_down), -_LARGEST_SPIN_DOWN, _LARGEST_SPIN_DOWN)
+        wrong_direction = np.where(seen["barycentric"], np.radians(np.fmin(apart_deg, _RADIAN_DEG)), 1)
+        slack = _LEAST_SLACK + _SPIN_DOWN_ERROR * abs(spin_down) + _UNTIMED_ERROR * untimed
+        slack += EARTH_DOPPLER * wrong_direction
         ratios = known["frequency_hz"] * (1 + spin_down) / seen["frequency_hz"]
         slack += known["frequency_error"]
-        fractions = nearest_fractions(ratios, 1.5 * seen["frequency_error"], slack, seen["may_repeat"])
+        fractions = nearest_fractions(ratios, _OWN_ERRORS * seen["frequency_error"], slack, seen["may_repeat"])
         tolerance = _dm_tolerance(seen["dm_error"], known["dm"], known["dm_error"])
         dms_agree, dm_chance = compare_dms(known["dm"], seen["dm"], tolerance)
         beyond_deg = apart_deg - known["position_error_deg"]
@@ -108,7 +119,8 @@ class KnownPulsars:
         for i in np.flatnonzero(dms_agree & (least < limit) & (fractions.chance * dm_chance < with_dm_limit)).tolist():
             radius_deg = max(apart_deg[i], known["position_error_deg"][i], seen["beam_deg"][i])
             rivals = self._rivals(detections[row[i]], radius_deg, tolerance[i], dm_chance[i])
-            if (chance := float(fractions.chance[i] * rivals)) < limit:
+            chance = float(fractions.chance[i] * rivals)
+            if chance < limit:
                 match = Match(
                     self.names[pulsar[i]],
                     format_ratio(Fraction(int(fractions.numerator[i]), int(fractions.denominator[i]))),
@@ -125,19 +137,20 @@ class KnownPulsars:
         """How many pulsars as near had their chance to match. Each near the detection's DM counts in full."""
         if np.isnan(radius_deg):
             return 1 + dm_chance * len(self.names)
-        near = self._directions @ detection["direction"] >= np.cos(np.radians(min(radius_deg * 1.001, 180)))
-        alike = np.count_nonzero(abs(self._known["dm"][near] - detection["dm"]) <= dm_tolerance / 3)
+        radius_deg = min(radius_deg * 1.001, 180)  # Rounding must not leave out the matched pulsar, on the rim.
+        near = self._directions @ detection["direction"] >= np.cos(np.radians(radius_deg))
+        alike = np.count_nonzero(abs(self._known["dm"][near] - detection["dm"]) <= dm_tolerance / LUCKY_DM)
         return float(max(alike, 1 + dm_chance * np.count_nonzero(near)))
 
 
 def _dm_tolerance(seen_error: Floats, known_dm: Floats, known_error: Floats) -> Floats:
-    tolerance: Floats = 1.5 * seen_error + known_error + 0.01 * known_dm + 0.1
+    tolerance: Floats = _OWN_ERRORS * seen_error + known_error + _DM_SLACK_SHARE * known_dm + _DM_SLACK
     return tolerance
 
 
 def _best_first(matches: list[Match]) -> list[Match]:
     best, *others = sorted(matches, key=lambda match: (not match.firm, match.chance, match.name))[:_MOST_MATCHES]
-    rivals = (match for match in others if not best.firm or match.chance < 10 * best.chance)
+    rivals = (match for match in others if not best.firm or match.chance < _RIVAL_ODDS * best.chance)
     return [best, *(match._replace(firm=False) for match in rivals)]
 
 

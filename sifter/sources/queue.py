@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sifter.arrays import Records
+from sifter.base.arrays import Records
 from sifter.sources import grouping, interference
 from sifter.sources.birdies import Birdie
+from sifter.sources.detections import ONE_PULSE
 from sifter.sources.interference import Birdies, Learnt
 from sifter.sources.naming import KnownPulsars, Match, format_ratio, known_or_none
 
@@ -18,7 +19,7 @@ _TIERS = {NEW: 0, POSSIBLE: 0, INTERFERENCE: 1, KNOWN: 2}
 
 
 class Member(NamedTuple):
-    number: int  # The store's.
+    number: int  # The candidate's number in the store.
     period_ratio: str | None  # Its period over the source's fundamental.
 
 
@@ -26,7 +27,7 @@ class Source(NamedTuple):
     """Unknown values are None. The fundamental of a known pulsar is the catalogue's."""
 
     status: str
-    score: float  # Its members' highest.
+    score: float  # This is the highest of its members' scores.
     fundamental_s: float | None
     ra_deg: float | None  # The best member's, after the pointing table.
     dec_deg: float | None
@@ -43,7 +44,7 @@ class Queue(NamedTuple):
 
 class _Group(NamedTuple):
     members: list[tuple[np.void, Fraction]]  # With each one's period over the first's, which is the leader.
-    matches: list[Match]  # The leader's.
+    matches: list[Match]  # These are the leader's matches.
 
 
 def build_queue(
@@ -68,7 +69,7 @@ def build_queue(
         alone = batch[links.leader < 0]
         groups += [_Group([(alone[row].copy(), Fraction(1))], best) for row, best in known.match_rejects(alone).items()]
         seen.append(interference.sightings(alone))
-    seen = [np.concatenate(seen)]  # Frees the pieces.
+    seen = [np.concatenate(seen)]  # This frees the batches.
     learnt = interference.learn(*seen)
 
     explainer = Birdies(birdies, learnt)
@@ -113,7 +114,8 @@ def _join_at_birdies(groups: Iterable[_Group], birdies: Birdies) -> Iterator[_Gr
     alike: dict[Learnt, list[tuple[np.void, Fraction]]] = defaultdict(list)
     for group in groups:
         is_plain = not group.matches and not any(d["accepted"] or d["dispersed"] for d, _ in group.members)
-        if is_plain and (learnt := birdies.learnt_at(group.members[0][0])):
+        learnt = birdies.learnt_at(group.members[0][0]) if is_plain else None
+        if learnt:
             alike[learnt] += group.members
         else:
             yield group
@@ -121,7 +123,7 @@ def _join_at_birdies(groups: Iterable[_Group], birdies: Birdies) -> Iterator[_Gr
 
 
 def _to_source(group: _Group, birdies: Birdies) -> tuple[tuple[object, ...], Source]:
-    """With the key that ranks it."""
+    """The key that ranks a group, and the group as a source."""
     leader = group.members[0][0]
     members = sorted(group.members, key=lambda member: _merit(member[0]))
     best, best_ratio = members[0]
@@ -152,6 +154,6 @@ def _fundamental(group: _Group) -> Fraction:
     longer = (
         ratio
         for detection, ratio in group.members
-        if detection["passed"] and ratio > 1 and ratio.denominator == 1 and detection["may_repeat"] == 2
+        if detection["passed"] and ratio > 1 and ratio.denominator == 1 and detection["may_repeat"] == ONE_PULSE
     )
     return max(longer, default=own)

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from sifter.arrays import Bools, Floats
+from sifter.base.arrays import Bools, Floats
 from sifter.formats.delimited import Row, Table, is_blank, is_number
 
 _OBLIQUITY = math.radians(23.4392794)
@@ -13,6 +13,7 @@ _SEXAGESIMAL = re.compile(
     r"([+-]?)(\d+)(?:[:hd°\s]\s*(\d+(?:\.\d*)?)(?:[:m'\s]\s*(\d+(?:\.\d*)?))?)?[ms'\"]?", re.ASCII
 )
 _DIGITS = 12 + 34 / 60 + 56.789 / 3600  # 12:34:56.789, which some back ends write when they have no position.
+_DIGITS_RA_DEG, _DIGITS_DEC_DEG = 0.005, 0.0005  # They may round it to whole seconds of time or of arc.
 
 POSITION_COLUMNS = {
     "ra": ("raj", "raj2000", "rahms", "rightascension"),
@@ -37,7 +38,7 @@ def separation_deg(first: Floats, second: Floats) -> Floats:
 
 def is_placeholder(ra_deg: Floats, dec_deg: Floats) -> Bools:
     """Whether a header's position is missing, impossible, zero or 12:34:56.789."""
-    digits = (abs(ra_deg - 15 * _DIGITS) < 0.005) & (abs(abs(dec_deg) - _DIGITS) < 0.0005)
+    digits = (abs(ra_deg - 15 * _DIGITS) < _DIGITS_RA_DEG) & (abs(abs(dec_deg) - _DIGITS) < _DIGITS_DEC_DEG)
     unknown: Bools = ~((abs(ra_deg) <= 360) & (abs(dec_deg) <= 90)) | ((ra_deg == 0) & (dec_deg == 0)) | digits
     return unknown
 

@@ -5,15 +5,16 @@ import os
 import re
 import sqlite3
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sifter.arrays import Bytes, Floats, Records
-from sifter.errors import SifterError
+from sifter.base.arrays import Bytes, Floats, Records
+from sifter.base.errors import SifterError
 from sifter.reduction.record import RECORD
+from sifter.scoring.verdicts import REJECT
 from sifter.store.schema import DETAILS
-from sifter.verdicts import REJECT
 
 SHORTEST_PREFIX = 6
 # A unit is stored in one run of numbers, so it ends where the first candidate of another begins.
@@ -35,6 +36,7 @@ class Stored(NamedTuple):
     telescope: str
     observation: str
     verdict: str
+    verdict_reason: str
     score: float
     cnn_score: float | None
     cluster_score: float
@@ -71,7 +73,8 @@ def _select(connection: sqlite3.Connection, clauses: str, *values: Any) -> list[
 
 def find(connection: sqlite3.Connection, name: str) -> Stored | None:
     """By a candidate's id or its first digits, or by a source's id, which is its best member's."""
-    if not (match := re.fullmatch(rf"s?([0-9a-f]{{{SHORTEST_PREFIX},64}})", name.lower())):
+    match = re.fullmatch(rf"s?([0-9a-f]{{{SHORTEST_PREFIX},64}})", name.lower())
+    if not match:
         return None
     found = _select(connection, "WHERE id >= ?1 AND id < ?1 || 'g' LIMIT 2", match[1])
     if len(found) > 1:
@@ -90,7 +93,7 @@ def sample_rejects(connection: sqlite3.Connection, size: int) -> list[Stored]:
 
 
 def sample_outliers(connection: sqlite3.Connection, size: int) -> list[Stored]:
-    """The brightest."""
+    """The brightest outliers."""
     return _select(connection, "WHERE outlier ORDER BY snr DESC, id LIMIT ?", size)
 
 
@@ -123,6 +126,11 @@ def arrays(connection: sqlite3.Connection, number: int) -> tuple[Records | None,
         np.frombuffer(details, DETAILS) if details else None,
         np.frombuffer(planes, np.uint8).reshape(RECORD["planes"].shape) if planes else None,
     )
+
+
+def archive_folders(connection: sqlite3.Connection) -> list[Path]:
+    """The archives that may hold the records of this store's candidates."""
+    return [Path(os.fsdecode(folder)) for (folder,) in connection.execute("SELECT folder FROM archives")]
 
 
 def find_path(connection: sqlite3.Connection, path: str) -> Stored | None:

@@ -7,15 +7,15 @@ from itertools import islice
 
 import numpy as np
 
-from sifter.arrays import Records
+from sifter.base.arrays import Records
 from sifter.reduction.record import EVIDENCE
+from sifter.scoring.verdicts import ACCEPT, REJECT
 from sifter.sources.detections import DETECTION, MEASURED, count_pulses, describe
 from sifter.sources.pointings import PointingIndex
 from sifter.store.schema import DETAILS
-from sifter.verdicts import ACCEPT, REJECT
 
 _BATCH = 1 << 14
-_DISPERSED_SIGMA = 4.0
+_DISPERSED_SIGMA = 4.0  # A detection counts as dispersed if its DM beats DM 0 by so much.
 _GAIN = EVIDENCE.index("gain_over_dm_0")
 
 
@@ -46,7 +46,10 @@ def _read(
     )
     query = f"SELECT {', '.join((*MEASURED, 'id', *extra.values()))} FROM candidates WHERE verdict {comparison} ?"
     cursor = connection.execute(query, (REJECT,))
-    while len(rows := np.fromiter(islice(cursor, _BATCH), columns)):  # NULL becomes NaN.
+    while True:
+        rows = np.fromiter(islice(cursor, _BATCH), columns)  # NULL becomes NaN.
+        if not len(rows):
+            return
         positions = None
         if pointings:
             files = zip(rows["path"], rows["observation"], rows["beam"], strict=True)

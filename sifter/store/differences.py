@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from sifter.formats.names import printable
+from sifter.base.text import printable
 from sifter.store.database import DATABASE, address, connect
 
 _SCORE_CHANGE = "max({})".format(

@@ -4,17 +4,21 @@ import json
 from pathlib import Path
 from typing import Any
 
-from sifter.drafts import replacing
-from sifter.errors import SifterError
+from sifter.base.atomic import replacing
+from sifter.base.errors import SifterError
 
 
-def write_document(path: Path, version: int, content: dict[str, Any]) -> None:
-    with replacing(path) as draft:
-        draft.write_text(json.dumps({"format_version": version, **content}))
+class Damaged(SifterError):
+    """The file is not one of our documents."""
+
+
+def write_document(path: Path, version: int, content: dict[str, Any], durable: bool = False) -> None:
+    with replacing(path, durable=durable) as temporary:
+        temporary.write_text(json.dumps({"format_version": version, **content}))
 
 
 def read_document(path: Path, version: int) -> dict[str, Any]:
-    """Empty if there is no such file."""
+    """The document's content, which is empty if there is no such file."""
     try:
         content: dict[str, Any] = json.loads(path.read_bytes())
         found = content.pop("format_version")
@@ -23,7 +27,7 @@ def read_document(path: Path, version: int) -> dict[str, Any]:
     except OSError as error:
         raise SifterError(f"cannot read {path}: {error.strerror}") from None
     except (ValueError, KeyError, TypeError, AttributeError):
-        raise SifterError(f"{path} is damaged: delete it, and it will be made again") from None
+        raise Damaged(f"{path} is damaged") from None
     if found != version:
         raise SifterError(f"{path} has format {found} and this release reads {version}: upgrade pulsar-sifter")
     return content

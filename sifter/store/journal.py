@@ -1,17 +1,22 @@
-"""A producer's memory: the files it has seen, where its streams stand, and the pieces not yet acknowledged.
+"""A producer's journal: the files that it has seen, where its streams stand, and the chunks not yet acknowledged.
 
-A piece is written here before it goes anywhere. So whatever is sent again after a crash is the same, byte for byte.
+A chunk is written here before it goes anywhere. So whatever is sent again after a crash is the same, byte for byte.
 """
 
 import os
 import secrets
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from sifter.store.database import DATABASE, open_database, sole_writer
-from sifter.stream import Entry, Piece, Position
+import xxhash
+
+from sifter.base.folders import locked
+from sifter.store.database import DATABASE, open_database
+from sifter.stream.batches import Entry
+from sifter.stream.chunks import REPLAY_MARK, Chunk, Position
+from sifter.wire.rows import decode_chunk, encode_chunk
 
 _MIGRATIONS = (
     """
@@ -31,22 +36,36 @@ _MIGRATIONS = (
 
 
 class Journal:
+    """`sifter.producers.intake.Checkpoint` describes most of the methods."""
+
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
-        self.token, finished = connection.execute("SELECT token, finished FROM journal").fetchone()
-        self.finished = bool(finished)  # Whether the last start came to the end of its input.
+        self._token, finished = connection.execute("SELECT token, finished FROM journal").fetchone()
+        self.is_finished = bool(finished)  # Whether the last run came to the end of its input.
 
-    def start(self) -> None:
-        """Quarantined files get another reading at each start, as their fault may have passed."""
+    def start(self) -> Iterator[Chunk]:
+        """Quarantined files get another reading in each run, as their fault may have passed."""
         with self._connection:
             self._connection.execute("DELETE FROM files WHERE quarantined")
             self._connection.execute("UPDATE journal SET finished = 0")
-        self.finished = False
+        self.is_finished = False
+        return self._unacknowledged()
+
+    def _unacknowledged(self) -> Iterator[Chunk]:
+        """They are fetched one at a time, oldest first, since the caller acknowledges them meanwhile."""
+        for (number,) in self._connection.execute("SELECT number FROM outbox ORDER BY number").fetchall():
+            for (message,) in self._connection.execute(
+                "SELECT message FROM outbox WHERE number = ?", (number,)
+            ).fetchall():
+                yield decode_chunk(message)
 
     def finish(self) -> None:
         with self._connection:
             self._connection.execute("UPDATE journal SET finished = 1")
-        self.finished = True
+        self.is_finished = True
+
+    def stream_of(self, origin: str) -> str:
+        return f"{self._token}{REPLAY_MARK}{xxhash.xxh32_hexdigest(origin.encode())}" if origin else self._token
 
     def has_file(self, file: Entry) -> bool:
         query = "SELECT 1 FROM files WHERE path = ? AND size = ? AND mtime_ns = ?"
@@ -56,7 +75,6 @@ class Journal:
         return int(self._connection.execute("SELECT count(*) FROM files WHERE quarantined").fetchone()[0])
 
     def is_new(self, stream: str, identity: str) -> bool:
-        """True once for each id in each stream. The answer lasts only if `add` follows."""
         query = """INSERT OR IGNORE INTO ids SELECT ?1, ?2
                    WHERE NOT EXISTS (SELECT 1 FROM ids WHERE id = ?1 AND stream = '')"""
         return self._connection.execute(query, (identity, stream)).rowcount == 1
@@ -65,34 +83,35 @@ class Journal:
         rows = self._connection.execute("SELECT stream, unit, candidates, files, is_open FROM streams")
         return {stream: Position(*position) for stream, *position in rows}
 
-    def cursor(self, stream: str) -> str:
-        row = self._connection.execute("SELECT cursor FROM streams WHERE stream = ?", (stream,)).fetchone()
+    def cursor(self, origin: str) -> str:
+        query = "SELECT cursor FROM streams WHERE stream = ?"
+        row = self._connection.execute(query, (self.stream_of(origin),)).fetchone()
         return str(row[0]) if row else ""
 
-    def add(self, stream: str, position: Position, cursor: str, pieces: Iterable[tuple[Piece, bytes]]) -> None:
-        """The pieces, each with its message, that brought the stream to `position`. They may go after a `commit`."""
+    def add(self, stream: str, position: Position, cursor: str | None, chunks: Sequence[Chunk]) -> None:
         connection = self._connection
-        connection.execute("INSERT OR REPLACE INTO streams VALUES (?, ?, ?, ?, ?, ?)", (stream, cursor, *position))
-        for piece, message in pieces:
-            connection.execute("INSERT INTO outbox VALUES (NULL, ?, ?, ?)", (stream, piece.unit, message))
+        connection.execute(
+            """INSERT OR REPLACE INTO streams
+               VALUES (?1, coalesce(?2, (SELECT cursor FROM streams WHERE stream = ?1)), ?3, ?4, ?5, ?6)""",
+            (stream, cursor, *position),
+        )
+        for chunk in chunks:
+            connection.execute("INSERT INTO outbox VALUES (NULL, ?, ?, ?)", (stream, chunk.unit, encode_chunk(chunk)))
+            files = chunk.candidates.entries + chunk.skipped
             connection.executemany(
                 "INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?)",
-                ((os.fsencode(f.path), f.size, f.mtime_ns, not f.id) for f in piece.candidates + piece.skipped),
+                ((os.fsencode(file.path), file.size, file.mtime_ns, not file.id) for file in files),
             )
 
-    def unacknowledged(self) -> Iterator[bytes]:
-        """Their messages, oldest first. They may be acknowledged meanwhile."""
-        query, number = "SELECT number, message FROM outbox WHERE number > ? ORDER BY number LIMIT 1", 0
-        while row := self._connection.execute(query, (number,)).fetchone():
-            number = row[0]
-            yield row[1]
+    def oldest_message(self) -> bytes:
+        """The Kafka message of the oldest chunk that is not yet acknowledged."""
+        return bytes(self._connection.execute("SELECT message FROM outbox ORDER BY number LIMIT 1").fetchone()[0])
 
     def acknowledge_oldest(self) -> None:
-        """Takes effect with the next commit, which saves a wait for the disk."""
+        """This takes effect with the next commit, which saves a wait for the disk."""
         self._connection.execute("DELETE FROM outbox WHERE number = (SELECT min(number) FROM outbox)")
 
     def acknowledge_unit(self, stream: str, unit: int) -> None:
-        """Likewise, for the stream's pieces up to the end of that unit."""
         self._connection.execute("DELETE FROM outbox WHERE stream = ? AND unit <= ?", (stream, unit))
 
     def commit(self) -> None:
@@ -105,8 +124,8 @@ def open_journal(path: Path, destination: str, results: Path | None = None) -> I
 
     One that was kept for another `destination` begins anew, since nothing that it sent is there.
     """
-    with sole_writer(path.parent, f"{path.stem}.lock"), open_database(path, _MIGRATIONS) as connection:
-        # If a power cut undid a piece that had gone out, other candidates would take its place in the stream.
+    with locked(path.with_suffix(".lock")), open_database(path, _MIGRATIONS) as connection:
+        # If a power cut undid a chunk that had gone out, other candidates would take its place in the stream.
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA secure_delete = OFF")  # Debian's SQLite would write each message again, as zeros.
         if not connection.execute("SELECT 1 FROM journal WHERE destination = ?", (destination,)).fetchone():

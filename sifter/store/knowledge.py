@@ -2,63 +2,71 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sifter.formats.names import printable
+from sifter.base.errors import SifterError
+from sifter.base.text import printable
 from sifter.sources.birdies import Birdie, read_birdies
 from sifter.sources.catalogue import Pulsar, find_installed, read_catalogue
 from sifter.sources.pointings import Pointing, read_pointings
-from sifter.store.database import sole_writer
-from sifter.store.documents import read_document, write_document
+from sifter.store.documents import Damaged, read_document, write_document
 
 KNOWLEDGE = "knowledge.json"
 _VERSION = 1
 
 
 class Knowledge(NamedTuple):
-    catalogues: dict[str, list[Pulsar]]  # By file.
+    catalogues: dict[str, list[Pulsar]]  # The keys here and in `birdies` are the paths of the files that were given.
     birdies: dict[str, list[Birdie]]
     pointings: list[Pointing]
 
 
-def remember(
-    folder: Path,
-    catalogs: Sequence[Path] = (),
-    birdies: Sequence[Path] = (),
-    pointings: Path | None = None,
-    *,
-    for_run: bool = False,
-) -> None:
-    """Check the files and keep them for `folder`. Each kind that is given replaces what it had of that kind.
+def read_knowledge_files(
+    folder: Path, catalogs: Sequence[Path] = (), birdies: Sequence[Path] = (), pointings: Path | None = None
+) -> dict[str, Any]:
+    """Read and check the files, without writing anything. Returns the changes for `save_knowledge`.
 
-    The installed ATNF catalogue is added, unless the folder has one. `for_run` is for a caller that will next take
-    the folder as its sole writer: if another run has it, this raises and changes nothing.
+    The installed ATNF catalogue is added, unless the folder has one or is being given one.
     """
-    before = read_document(folder / KNOWLEDGE, _VERSION)
-    content: dict[str, Any] = {}
+    changes: dict[str, Any] = {}
+    catalogues = _read(folder)[0].get("catalogues", {})
     if catalogs:
-        content["catalogues"] = {_name(path): read_catalogue(path) for path in catalogs}
-    catalogues = content.get("catalogues", before.get("catalogues", {}))
-    if not any(is_atnf for is_atnf, _ in catalogues.values()) and (installed := find_installed()):
-        content["catalogues"] = {_name(installed): read_catalogue(installed)} | catalogues
+        catalogues = changes["catalogues"] = {_name(path): read_catalogue(path) for path in catalogs}
+    installed = None if any(is_atnf for is_atnf, _ in catalogues.values()) else find_installed()
+    if installed:
+        changes["catalogues"] = {_name(installed): read_catalogue(installed)} | catalogues
     if birdies:
-        content["birdies"] = {_name(path): read_birdies(path) for path in birdies}
+        changes["birdies"] = {_name(path): read_birdies(path) for path in birdies}
     if pointings:
-        content["pointings"] = read_pointings(pointings)
-    if content:
-        with sole_writer(folder) if for_run else nullcontext():
-            write_document(folder / KNOWLEDGE, _VERSION, before | content)
+        changes["pointings"] = read_pointings(pointings)
+    return changes
 
 
-def recall(folder: Path) -> Knowledge:
-    content = read_document(folder / KNOWLEDGE, _VERSION)
-    return Knowledge(
-        {name: [Pulsar(*row) for row in rows] for name, (_, rows) in content.get("catalogues", {}).items()},
-        {name: [Birdie(*row) for row in rows] for name, rows in content.get("birdies", {}).items()},
-        [Pointing(*row) for row in content.get("pointings", ())],
-    )
+def save_knowledge(folder: Path, changes: dict[str, Any]) -> None:
+    """Each kind of file among the changes replaces what the folder had of that kind."""
+    if changes:
+        write_document(folder / KNOWLEDGE, _VERSION, _read(folder)[0] | changes, durable=True)
+
+
+def load_knowledge(folder: Path) -> Knowledge:
+    return _read(folder)[1]
+
+
+def _read(folder: Path) -> tuple[dict[str, Any], Knowledge]:
+    """The file's content as it is stored, and as it is used."""
+    try:
+        content = read_document(folder / KNOWLEDGE, _VERSION)
+        return content, Knowledge(
+            {name: [Pulsar(*row) for row in rows] for name, (_, rows) in content.get("catalogues", {}).items()},
+            {name: [Birdie(*row) for row in rows] for name, rows in content.get("birdies", {}).items()},
+            [Pointing(*row) for row in content.get("pointings", ())],
+        )
+    except (Damaged, AttributeError, TypeError, ValueError):
+        raise SifterError(
+            f"{folder / KNOWLEDGE} is damaged, and it is the folder's only copy of its catalogues, birdies and "
+            "pointings. Restore it from a backup; or else rename it, and give all those files to `sifter regroup` again"
+        ) from None
 
 
 def _name(path: Path) -> str:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from sifter.errors import SifterError
+from sifter.base.errors import SifterError
 from sifter.store.database import connect, open_database
 from sifter.store.sources import Grouping, current_grouping
 
@@ -84,7 +84,8 @@ def _writing(folder: Path) -> Iterator[sqlite3.Connection]:
 
 
 def check_reviewer(reviewer: str) -> str:
-    if not (0 < len(reviewer := reviewer.strip()) <= MAX_REVIEWER_LENGTH and reviewer.isprintable()):
+    reviewer = reviewer.strip()
+    if not (0 < len(reviewer) <= MAX_REVIEWER_LENGTH and reviewer.isprintable()):
         raise SifterError(f"a reviewer's name must be 1 to {MAX_REVIEWER_LENGTH} printable characters")
     return reviewer
 
@@ -118,17 +119,19 @@ def standing_labels(connection: sqlite3.Connection, folder: Path, grouping: Grou
         query = "SELECT candidate, path, reviewer, label, best, utc FROM labels WHERE NOT undone ORDER BY number DESC"
         rows = labels.execute(query).fetchall()
     members = grouping.by_member()
-    last: dict[tuple[str, str], str] = {}
+    newest: dict[tuple[str, str], str] = {}  # Each reviewer's newest label on each source.
     standing: dict[tuple[str, str], Label] = {}
     for identity, path, reviewer, label, best, utc in rows:
         stored = connection.execute("SELECT number, path FROM candidates WHERE id = ?", (identity,)).fetchone()
         number, path = stored or (-1, path)
         listed = members[number][0] if number in members else None
         key = listed.id if listed else identity
-        if not last.setdefault((key, reviewer), label) == label != UNLABELLED:
-            last[key, reviewer] = UNLABELLED  # Nothing older comes back to life.
+        newest.setdefault((key, reviewer), label)
+        if label == UNLABELLED or label != newest[key, reviewer]:
+            newest[key, reviewer] = UNLABELLED  # This label is overruled, and so is every older one.
             continue
-        if listed and not _IS_PULSAR[label] and listed.best.id not in (identity, best):
+        has_better_member = listed is not None and listed.best.id not in (identity, best)
+        if has_better_member and not _IS_PULSAR[label]:
             key = identity
         standing.setdefault((identity, reviewer), Label(identity, os.fsdecode(path), key, reviewer, label, utc))
     return list(standing.values())[::-1]

@@ -3,11 +3,12 @@
 from itertools import count
 from pathlib import Path
 
-from sifter.errors import SifterError
+from sifter.base.errors import SifterError
 from sifter.store.database import DATABASE, connect, sole_writer
-from sifter.store.ledger import Ledger
-from sifter.store.reports import QUARANTINE_CSV, SOURCES_CSV, VERDICTS_CSV, write_reports
+from sifter.store.properties import MODEL, get_property
+from sifter.store.reports import QUARANTINE_CSV, SOURCES_CSV, VERDICTS_CSV
 from sifter.store.sources import GROUPING
+from sifter.store.writer import open_writer
 
 EARLIER = "earlier"
 _KEPT = (DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", GROUPING, VERDICTS_CSV, SOURCES_CSV, QUARANTINE_CSV)
@@ -19,7 +20,7 @@ def change_model(folder: Path, model: str) -> Path:
     Returns the folder that now holds the old results.
     """
     with connect(folder) as connection:
-        (old,) = connection.execute("SELECT value FROM settings WHERE name = 'model'").fetchone() or ("none",)
+        old = get_property(connection, MODEL) or "none"
     if old == model:
         raise SifterError(f"{folder} already belongs to model {model}: give --model the new bundle")
     with sole_writer(folder):
@@ -32,7 +33,6 @@ def change_model(folder: Path, model: str) -> Path:
                     (folder / name).rename(aside / name)
         except OSError as error:
             raise SifterError(f"cannot move the results to {aside}: {error.strerror}") from None
-        with connect(folder, create=True) as connection:
-            Ledger(connection, model)
-            write_reports(connection, folder)
+        with open_writer(folder, model) as store:
+            store.write_tables()
     return aside

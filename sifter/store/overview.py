@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from sifter.store import provisional, results
 from sifter.store.database import DATABASE, address, connect
+from sifter.store.properties import MODEL, get_property
 
 
 class Balance(NamedTuple):
@@ -35,10 +36,10 @@ class Beam(NamedTuple):
 class Overview(NamedTuple):
     model: str | None
     balance: Balance
-    last_read_s: float | None  # Since 1970, of the files in the store.
+    last_read_s: float | None  # When the store's newest file was read, since 1970.
     disagreements: int
     beams: list[Beam]
-    reasons: dict[str, int]  # Of the quarantined files.
+    reasons: dict[str, int]  # How many files are in quarantine for each reason.
 
 
 def overview(folder: Path, branch_passes: float) -> Overview:
@@ -47,14 +48,14 @@ def overview(folder: Path, branch_passes: float) -> Overview:
         def value(query: str, *values: float) -> int:
             return int(connection.execute(query, values).fetchone()[0] or 0)
 
-        files, accept, review, reject, duplicates, quarantined = results.books(connection)
-        # Copies of a candidate that has no verdict yet.
+        files, accept, review, reject, duplicates, quarantined = results.file_counts(connection)
+        # A copy of a candidate that has no verdict yet is a duplicate too.
         duplicates += value("SELECT count(*) FROM main.files WHERE id != '' AND id NOT IN (SELECT id FROM candidates)")
         unstored = "SELECT count(*) FROM {}.files WHERE path NOT IN (SELECT path FROM main.files)"
         in_flight = max(provisional.count(connection), sum(value(unstored.format(name)) for name in journals))
         beams = "SELECT beam, count(*), sum(verdict = 'accept') FROM candidates GROUP BY beam ORDER BY beam NULLS LAST"
         return Overview(
-            dict(connection.execute("SELECT name, value FROM settings")).get("model"),
+            get_property(connection, MODEL),
             Balance(files + in_flight, accept, review, reject, duplicates, quarantined, in_flight),
             value("SELECT max(seen_ns) FROM main.files") / 1e9 or None,
             value("SELECT sum((cnn_score >= ?) != (cluster_score >= ?)) FROM candidates", branch_passes, branch_passes),

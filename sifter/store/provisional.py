@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sifter.arrays import Floats
-from sifter.formats.names import printable
-from sifter.stream import Piece
-from sifter.verdicts import probability
+from sifter.base.arrays import Floats
+from sifter.base.text import printable
+from sifter.scoring.verdicts import probability
+from sifter.stream.chunks import Chunk
 
 
 class Provisional(NamedTuple):
@@ -19,19 +19,22 @@ class Provisional(NamedTuple):
     cnn_score: float
 
 
-def add(connection: sqlite3.Connection, piece: Piece, cnn_log_odds: Floats) -> None:
-    scored = zip(piece.candidates, cnn_log_odds.tolist(), probability(cnn_log_odds).tolist(), strict=True)
+def add(connection: sqlite3.Connection, chunk: Chunk) -> None:
+    if not chunk.candidates:
+        return
+    cnn_log_odds = chunk.candidates["cnn_log_odds"]
+    scored = zip(chunk.candidates.entries, cnn_log_odds.tolist(), probability(cnn_log_odds).tolist(), strict=True)
     connection.executemany(
         "INSERT OR REPLACE INTO provisional VALUES (?, ?, ?, ?, ?, ?, ?)",
         (
-            (piece.stream, piece.unit, position, entry.id, os.fsencode(entry.path), *scores)
-            for position, (entry, *scores) in enumerate(scored, piece.candidates_before)
+            (chunk.stream, chunk.unit, position, entry.id, os.fsencode(entry.path), *scores)
+            for position, (entry, *scores) in enumerate(scored, chunk.candidates_before)
         ),
     )
 
 
 def log_odds(connection: sqlite3.Connection, stream: str, unit: int, ids: list[str]) -> Floats:
-    """(ids,) with NaN for those that have no score."""
+    """The CNN's log-odds for each of these candidates of a unit, with NaN for one that has no score."""
     query = "SELECT id, cnn_log_odds FROM provisional WHERE stream = ? AND unit = ?"
     scores = dict(connection.execute(query, (stream, unit)))
     return np.array([scores.get(identity) for identity in ids], np.float32)

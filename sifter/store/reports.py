@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from sifter.base.atomic import write_csv
 from sifter.store import results
 from sifter.store.labels import by_source, standing_labels
+from sifter.store.properties import get_property, set_property
 from sifter.store.sources import Grouping, current_grouping
-from sifter.tables import write_csv
 
 VERDICTS_CSV = "verdicts.csv"
 QUARANTINE_CSV = "quarantine.csv"
@@ -46,19 +47,18 @@ class SourceRow(NamedTuple):
 
 
 def write_reports(connection: sqlite3.Connection, folder: Path) -> None:
-    """For the folder's sole writer. The long table is left alone if it is still what was last written of this state."""
+    """Only the folder's sole writer calls this. `verdicts.csv` is long, so it is left alone if it is up to date."""
     grouping = current_grouping(connection, folder)
     write_sheet(folder / SOURCES_CSV, SourceRow._fields, source_rows(connection, folder, grouping))
     write_sheet(folder / QUARANTINE_CSV, results.Quarantined._fields, results.quarantined(connection))
     path = folder / VERDICTS_CSV
-    written = connection.execute("SELECT value FROM settings WHERE name = ?", (VERDICTS_CSV,)).fetchone()
-    if not path.exists() or written != (_mark(path, grouping),):
+    if not path.exists() or get_property(connection, VERDICTS_CSV) != _mark(path, grouping):
         write_verdicts(path, results.ranked(connection))
-        with connection:
-            connection.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (VERDICTS_CSV, _mark(path, grouping)))
+        set_property(connection, VERDICTS_CSV, _mark(path, grouping))
 
 
 def _mark(path: Path, grouping: Grouping) -> str:
+    """Changes when the store does, or when someone edits the table."""
     status = path.stat()
     return f"{grouping.stamp} {status.st_size} {status.st_mtime_ns}"
 

@@ -1,12 +1,12 @@
-"""Read the ranked list, the quarantine and the books from the store."""
+"""Read the ranked list, the quarantine and the counts of files from the store."""
 
 import sqlite3
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sifter.formats.names import printable
+from sifter.base.text import printable
+from sifter.scoring.verdicts import VERDICTS
 from sifter.store.sources import current_grouping, folder_of, snapshot
-from sifter.verdicts import VERDICTS
 
 
 class Result(NamedTuple):
@@ -39,7 +39,7 @@ class Quarantined(NamedTuple):
     reason: str
 
 
-class Books(NamedTuple):
+class FileCounts(NamedTuple):
     """Files seen = accept + review + reject + duplicates + quarantined. A rewritten file counts again."""
 
     files: int
@@ -70,11 +70,11 @@ def quarantined(connection: sqlite3.Connection) -> Iterator[Quarantined]:
     return (Quarantined(printable(path), reason) for path, reason in rows)
 
 
-def books(connection: sqlite3.Connection) -> Books:
+def file_counts(connection: sqlite3.Connection) -> FileCounts:
     verdicts = dict(connection.execute("SELECT verdict, count(*) FROM candidates GROUP BY verdict"))
     files, duplicates, bad = connection.execute(
         """SELECT count(*), count(*) FILTER (WHERE files.path != candidates.path), count(reason)
            FROM files LEFT JOIN candidates USING (id)"""
     ).fetchone()
     accept, review, reject = (verdicts.get(verdict, 0) for verdict in VERDICTS)
-    return Books(files, accept, review, reject, duplicates, bad)
+    return FileCounts(files, accept, review, reject, duplicates, bad)

@@ -1,17 +1,27 @@
 """The store's tables. The version is SQLite's `user_version`."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from sifter.errors import SifterError
+from sifter.base.errors import SifterError
 from sifter.reduction.record import RECORD
 
 APPLICATION_ID = 0x50534654  # "PSFT"
 
 # A `details.arrays` value: the record's small arrays, at half precision.
 DETAILS = np.dtype([(name, "<f2", RECORD[name].shape) for name in ("profile", "dm_curve", "features", "evidence")])
+
+# Version 1 kept no reasons. They follow from the scores, since `sifter train` gave every bundle the same thresholds.
+_REASON_IN_VERSION_1 = """
+    CASE WHEN verdict = 'accept' THEN 'high_score'
+         WHEN verdict = 'reject' THEN 'low_score'
+         WHEN cnn_score >= 0.96 AND cluster_score >= 0.985 THEN 'both_sure'
+         WHEN cnn_score >= 0.96 THEN 'cnn_sure'
+         WHEN cluster_score >= 0.985 THEN 'clustering_sure'
+         ELSE 'outlier' END
+"""
 
 # Step n takes a store from version n to n + 1. A released step is never edited.
 MIGRATIONS = (
@@ -93,11 +103,21 @@ MIGRATIONS = (
     -- For accept, review and a sample of rejects.
     CREATE TABLE planes (number INTEGER PRIMARY KEY REFERENCES candidates, planes BLOB NOT NULL);
     """,
+    f"""
+    -- The default is the reason for nearly every older verdict, so few rows have to be written again.
+    ALTER TABLE candidates ADD COLUMN verdict_reason TEXT NOT NULL DEFAULT 'low_score';
+    UPDATE candidates SET verdict_reason = {_REASON_IN_VERSION_1} WHERE verdict != 'reject';
+    """,
 )
 
+# A reader may have no right to upgrade a store. These make one of an older version look like the current one.
+READING_VIEWS = {
+    1: f"CREATE TEMP VIEW candidates AS SELECT *, {_REASON_IN_VERSION_1} AS verdict_reason FROM main.candidates"
+}
 
-def migrate(connection: sqlite3.Connection, name: str, migrations: Sequence[str] = MIGRATIONS) -> None:
-    """Bring an empty or older database to the last version, one whole step at a time."""
+
+def migrate(connection: sqlite3.Connection, name: str, migrations: Sequence[str], views: Mapping[int, str]) -> None:
+    """Bring an empty or older database to the last version, one whole step at a time, unless its version has views."""
     (application,), (version,), (tables,) = (
         connection.execute(query).fetchone()
         for query in ("PRAGMA application_id", "PRAGMA user_version", "SELECT count(*) FROM sqlite_master")
@@ -108,6 +128,9 @@ def migrate(connection: sqlite3.Connection, name: str, migrations: Sequence[str]
         raise SifterError(
             f"{name} has store format {version} and this release reads up to {len(migrations)}: upgrade pulsar-sifter"
         )
+    if version in views:
+        connection.execute(views[version])
+        return
     for step, script in enumerate(migrations[version:], version + 1):
         connection.executescript(
             f"BEGIN IMMEDIATE; {script}; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {step}; COMMIT"

@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 import xxhash
 
 from sifter import __version__
-from sifter.errors import SifterError
-from sifter.formats.names import printable
+from sifter.base.errors import SifterError
+from sifter.base.text import printable
 from sifter.sources.interference import Learnt
 from sifter.sources.naming import KnownPulsars, Match
 from sifter.sources.pointings import PointingIndex
 from sifter.sources.queue import KNOWN, Member, Source, build_queue
 from sifter.store.detections import read_passed, read_rejects
 from sifter.store.documents import read_document, write_document
-from sifter.store.knowledge import KNOWLEDGE, recall
+from sifter.store.knowledge import KNOWLEDGE, load_knowledge
 
 GROUPING = "grouping.json"
 _VERSION = 1
@@ -39,7 +39,7 @@ class Best(NamedTuple):
 
 
 class Listed(NamedTuple):
-    id: str  # After its best member, so it changes if a better one arrives.
+    id: str  # A source is named after its best member, so its id changes if a better one arrives.
     best: Best
     source: Source
 
@@ -49,7 +49,7 @@ class Listed(NamedTuple):
 
 
 class Grouping(NamedTuple):
-    stamp: str  # Of the candidates and the knowledge that it was made from.
+    stamp: str  # It identifies the candidates and the knowledge that the grouping was made from.
     candidates: int
     sources: list[Listed]  # Best first.
     learnt: list[Learnt]
@@ -80,7 +80,7 @@ def stamp(connection: sqlite3.Connection, folder: Path) -> str:
     )
     state = [connection.execute(query).fetchall() for query in queries]
     digest = xxhash.xxh3_64(repr((__version__, state)).encode())
-    with suppress(OSError):  # `recall` will say what is wrong.
+    with suppress(OSError):  # `load_knowledge` will say what is wrong.
         digest.update((folder / KNOWLEDGE).read_bytes())
     return digest.hexdigest()
 
@@ -91,7 +91,10 @@ def saved_grouping(connection: sqlite3.Connection, folder: Path) -> Grouping | N
         content = read_document(folder / GROUPING, _VERSION)
     except SifterError:
         return None
-    if not content or ((last := content["last"]) and last != _candidate(connection, last[0])):
+    if not content:
+        return None
+    last = content["last"]  # This is the newest candidate that the grouping saw. Another store would not have it.
+    if last and last != _candidate(connection, last[0]):
         return None
     sources = [
         Listed(name, Best(*best), Source._make([*values, [Member(*m) for m in members], [Match(*m) for m in matches]]))
@@ -130,7 +133,7 @@ def _candidate(connection: sqlite3.Connection, number: int | None) -> list[Any] 
 
 
 def _regroup(connection: sqlite3.Connection, folder: Path, now: str) -> Grouping:
-    catalogues, birdies, pointings = recall(folder)
+    catalogues, birdies, pointings = load_knowledge(folder)
     index = PointingIndex(pointings) if pointings else None
     known = KnownPulsars(pulsar for pulsars in catalogues.values() for pulsar in pulsars)
     sources, learnt = build_queue(read_passed(connection, index), read_rejects(connection, index), known, birdies)

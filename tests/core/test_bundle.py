@@ -4,9 +4,10 @@ import shutil
 import numpy as np
 import pytest
 
-from sifter import SifterError, stages
-from sifter.bundle import load_bundle
+from sifter import SifterError
 from sifter.models.examples import simulate_examples
+from sifter.pipeline import stages
+from sifter.scoring.bundle import load_bundle
 from support import ROOT
 
 SHIPPED = ROOT / "models" / "shipped"
@@ -60,5 +61,5 @@ def test_a_folder_that_is_no_bundle_is_refused(tmp_path):
 @pytest.mark.parametrize("stage", [stages.score, stages.fuse])
 def test_a_rows_result_does_not_depend_on_its_batch(bundle, stage):
     records = simulate_examples(45, seed=99, workers=1).records
-    pieces = np.concatenate([stage(bundle, piece) for piece in np.split(records, [0, 1, 4, 21])])
-    assert np.array_equal(pieces, stage(bundle, records))
+    chunks = np.concatenate([stage(bundle, chunk) for chunk in np.split(records, [0, 1, 4, 21])])
+    assert np.array_equal(chunks, stage(bundle, records))

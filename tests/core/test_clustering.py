@@ -16,8 +16,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from sifter.clustering.estimators import DCA, HybridClusterer
 from sifter.clustering.hybrid import ClusterSettings, cluster
 from sifter.clustering.neighbours import as_columns, nearest
-from sifter.clustering.votes import References, VoteSettings, judge_window
-from sifter.verdicts import log_odds
+from sifter.clustering.votes import References, VoteSettings, vote_in_window
+from sifter.scoring.verdicts import log_odds
 
 
 def two_views(classes, seed=0):
@@ -128,7 +128,7 @@ def test_the_papers_vote_is_the_share_of_reference_pulsars_in_the_cluster():
     references = References(rng.normal(0, 0.05, (30, 2)), np.ones(30, bool))
     points = np.vstack([rng.normal(0, 0.05, (10, 2)), rng.normal(3, 0.05, (40, 2))])
     settings = ClusterSettings(neighbours=5, rbf_share=1, clusters=2, weighted=False)
-    assert list(judge_window(points, references, settings, VoteSettings(None))["score"]) == [0.75] * 10 + [0] * 40
+    assert list(vote_in_window(points, references, settings, VoteSettings(None))["score"]) == [0.75] * 10 + [0] * 40
 
 
 @given(seed=st.integers(0, 1000), flood=st.integers(1, 400))
@@ -137,6 +137,6 @@ def test_company_changes_a_vote_by_a_bounded_factor(seed, flood):
     references = References(rng.normal(size=(200, 3)), rng.random(200) < 0.4)
     points = np.vstack([rng.normal(size=(20, 3)), rng.normal(size=3) + rng.normal(0, 0.1, (flood, 3))])
     settings, voting = ClusterSettings(neighbours=8, rbf_share=1, clusters=20, weighted=False), VoteSettings()
-    crowded = judge_window(points, references, settings, voting)["score"][:20]
-    neutral = judge_window(points[:20], references, settings, replace(voting, mate_weight=1))["score"]
+    crowded = vote_in_window(points, references, settings, voting)["score"][:20]
+    neutral = vote_in_window(points[:20], references, settings, replace(voting, mate_weight=1))["score"]
     assert np.abs(log_odds(crowded) - log_odds(neutral)).max() <= np.log(voting.mate_weight) + 1e-9

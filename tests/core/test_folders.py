@@ -11,18 +11,16 @@ from made_files import pfd_bytes, synthetic_pfd
 from streaming.rig import Running, count
 
 import sifter as package
-from sifter.formats.files import Reader
 from sifter.producers import table
 from sifter.producers.folder import describe, find_files
-from sifter.producers.reading import read_batch
+from sifter.producers.reading import BatchReader
 from sifter.store.database import sole_writer
-from support import COMMAND, SYNTHETIC, read_csv, sifter, verdicts_by_name
+from sifter.stream.batches import Unread
+from support import COMMAND, SYNTHETIC, UNPRIVILEGED, read_csv, sifter, verdicts_by_name
 
 ODD = os.fsdecode(b"night 1:\n\xe9?#%41[a]")
 SHOWN = ODD.replace("\udce9", "\\xe9")
 RELEASED = SYNTHETIC.parent / "released/1"
-# Permissions bind root too once it has no capabilities.
-UNPRIVILEGED = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
 
 
 def unprivileged(*command, status=0, **options):
@@ -95,9 +93,9 @@ def test_files_that_change_after_they_are_listed_are_judged_as_they_are_read(tmp
     shutil.copy(SYNTHETIC / "series.pfd", tmp_path / "c.pfd")
     (tmp_path / "d.pfd").unlink()
     (tmp_path / "d.pfd").mkdir()
-    entries = read_batch(Reader(), listed).entries
-    assert [entry.reason.split(":")[0] for entry in entries] == ["unreadable", "cut off", "", "not a regular file"]
-    assert entries[2].id == package.read_candidate(SYNTHETIC / "series.pfd").id
+    batch = BatchReader().read(Unread(listed))
+    assert [entry.reason.split(":")[0] for entry in batch.skipped] == ["unreadable", "cut off", "not a regular file"]
+    assert [entry.id for entry in batch.candidates.entries] == [package.read_candidate(SYNTHETIC / "series.pfd").id]
 
 
 @pytest.mark.parametrize("change", [os.unlink, lambda path: os.truncate(path, 1000)], ids=["removed", "rewritten"])
@@ -124,7 +122,9 @@ def test_results_that_may_only_be_read_can_be_exported_but_not_added_to(tmp_path
 
 
 def test_loops_compile_with_nowhere_to_keep_them(tmp_path):
-    (tmp_path / "loops.py").write_text("from sifter.compiling import compiled\nprint(compiled(lambda x: x + 1)(1))\n")
+    (tmp_path / "loops.py").write_text(
+        "from sifter.base.compiling import compiled\nprint(compiled(lambda x: x + 1)(1))\n"
+    )
     environment = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
     tmp_path.chmod(0o555)
     try:

@@ -9,6 +9,8 @@ import pytest
 
 from support import ROOT, SYNTHETIC, read_csv
 
+NO_SECOND_COPY = "import importlib.util; print(importlib.util.find_spec('sifter.sifter'))"
+
 
 def call(*command, **options):
     return subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE, text=True, **options).stdout
@@ -19,9 +21,9 @@ def clone(tmp_path_factory):
     """The working tree, committed to a repository of its own."""
     folder = tmp_path_factory.mktemp("clone")
     for name in call("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).splitlines():
-        if (ROOT / name).is_file():
+        if (ROOT / name).exists():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, folder / name)
+            shutil.copy(ROOT / name, folder / name, follow_symlinks=False)
     for step in ("init -q", "add .", "-c user.name=test -c user.email=test@example.org commit -qm test"):
         call("git", *step.split(), cwd=folder)
     return folder
@@ -53,8 +55,9 @@ def test_a_wheel_and_a_git_url_install_everything_and_sift_outside_the_checkout(
 
 
 def test_the_readmes_python_example_runs_in_the_clone_that_was_installed(clone, tmp_path):
-    shutil.copytree(clone, copy := tmp_path / "clone")
+    shutil.copytree(clone, copy := tmp_path / "clone", symlinks=True)
     install(copy, tmp_path / "venv")
     example = re.search(r"```python\n(.*?)```", (copy / "README.md").read_text(), re.DOTALL)[1]
     printed = call(tmp_path / "venv/bin/python", "-c", example, cwd=copy)
+    assert call(tmp_path / "venv/bin/python", "-c", NO_SECOND_COPY, cwd=copy) == "None\n"
     assert [line.split()[0] for line in printed.splitlines()] == 7 * ["accept"] + 3 * ["reject"]

@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from made_files import made_records
 
-from sifter import stages
+from driving import judged, store_unit
 from sifter.clustering.votes import VOTE
+from sifter.pipeline import stages
 from sifter.store import results
-from sifter.store.database import connect
-from sifter.store.ledger import Judged, Ledger
-from sifter.stream import Entry
+from sifter.store.writer import open_writer
+from sifter.stream.batches import Entry
 
 # A candidate's id, its CNN log-odds and its votes: few of each, so that streams collide and scores tie.
 CANDIDATES = st.tuples(st.integers(0, 5), st.sampled_from([-9, 0, 9]), st.sampled_from([0.01, 0.99]))
@@ -27,16 +27,14 @@ def judge(bundle, stream, unit):
     records, votes = _records(6)[numbers], np.array([(share, False, 0) for share in shares], VOTE)
     entries = [Entry(f"/{stream}/{number}.pfd", 1, 2, f"{number:032x}") for number in numbers]
     outcomes = stages.merge(bundle, log_odds, votes, votes, records["snr"])
-    return Judged(entries, records, np.zeros((len(unit), 2), np.float32), votes["cluster"], outcomes)
+    return judged(entries, records, np.zeros((len(unit), 2), np.float32), votes["cluster"], outcomes)
 
 
 def stored(bundle, arrivals):
-    with TemporaryDirectory() as folder, connect(Path(folder), create=True) as connection:
-        ledger = Ledger(connection, bundle.identity)
-        for stream, judged in arrivals:
-            with connection:
-                ledger.add_unit(stream, 0, judged)
-        return list(results.ranked(connection)), results.books(connection)
+    with TemporaryDirectory() as folder, open_writer(Path(folder), bundle.identity) as store:
+        for stream, unit in arrivals:
+            store_unit(store, stream, 0, unit)
+        return list(results.ranked(store.connection)), results.file_counts(store.connection)
 
 
 @given(UNITS, st.randoms(use_true_random=False))

@@ -9,6 +9,7 @@ from made_files import pfd_bytes, synthetic_pfd
 
 from sifter import BadCandidate, read_candidate
 from sifter.formats import pfd
+from sifter.formats.files import Reader
 from sifter.formats.prepfold import align
 from sifter.reduction.record import reduce
 from support import SYNTHETIC
@@ -141,3 +142,13 @@ def test_statistics_that_we_do_not_use_may_be_nan():
     fields = synthetic_pfd()
     fields.stats[..., 6] = np.nan
     assert align(fields).reduced_chi2 == pytest.approx(93.765, abs=1e-3)
+
+
+def test_the_cube_and_its_shifts_give_the_planes():
+    fold = Reader().read(str(SYNTHETIC / "pulsar.pfd"))[1]
+    profiles, subint_shifts, subband_shifts = fold.cube
+    aligned = np.empty_like(profiles)
+    for i, j in np.ndindex(profiles.shape[:2]):
+        aligned[i, j] = np.roll(profiles[i, j], int(subint_shifts[i] - subband_shifts[j]))
+    assert aligned.sum(axis=1) == pytest.approx(fold.time_phase)
+    assert aligned.sum(axis=0) == pytest.approx(fold.freq_phase)

@@ -1,3 +1,5 @@
+"""These files are development data: they guided the design, and these tests hold every model to them."""
+
 import pytest
 from sklearn.metrics import average_precision_score
 

@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 from made_files import make_fold, pulsar_cube
 from scipy import stats
 
-from sifter import BadCandidate, stages
+from sifter import BadCandidate
 from sifter.formats.fold import DISPERSION_S
+from sifter.pipeline import stages
 from sifter.reduction.planes import IMAGE_ZERO
 from sifter.reduction.record import EVIDENCE, reduce
 

@@ -13,11 +13,12 @@ import pytest
 from made_files import pfd_bytes, synthetic_pfd
 
 import sifter as package
-from sifter import embedded, stages
-from sifter.bundle import load_bundle
+from driving import spec_of
 from sifter.formats.files import Reader
 from sifter.models.examples import simulate_examples
+from sifter.pipeline import embedded, stages
 from sifter.producers.reading import reduce_file
+from sifter.scoring.bundle import load_bundle
 from sifter.store import results
 from sifter.store.database import connect
 from support import COMMAND, SYNTHETIC, read_csv, sifter, verdicts_by_name
@@ -92,12 +93,12 @@ def test_a_run_is_the_stages_over_sliding_windows(night, small_unit_model):
 
 @pytest.mark.parametrize("files_read", [1, 130, 300, 420])
 def test_an_interrupted_run_resumes_to_the_same_result(night, small_unit_model, undisturbed, tmp_path, files_read):
-    def interrupt(tally):
-        if tally.read >= files_read:
+    def interrupt(counts):
+        if counts.read >= files_read:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        embedded.run([str(night)], tmp_path, load_bundle(small_unit_model), 1, interrupt)
+        embedded.sift(spec_of([night], tmp_path), load_bundle(small_unit_model), on_progress=interrupt)
     package.sift(night, tmp_path, model=small_unit_model)
     assert (tmp_path / "verdicts.csv").read_text() == undisturbed
 
@@ -129,11 +130,11 @@ def test_running_again_adds_only_what_is_new(bundle, tmp_path):
     shutil.copy(SYNTHETIC / "pulsar.pfd", folder / "a_copy.pfd")
     shutil.copy(SYNTHETIC / "msp.pfd", folder / "d.pfd")
     os.utime(folder / "c.pfd", (0, 0))
-    tally = embedded.run([str(folder)], out, bundle, 1)
-    assert (tally.known, tally.read) == (1, 3)
+    counts = embedded.sift(spec_of([folder], out), bundle)
+    assert (counts.known, counts.read) == (1, 3)
     assert {result[:7] for result in before} < {result[:7] for result in package.sift(folder, out).results}
     with connect(out) as connection:
-        assert results.books(connection)[:6] == (4, 2, 0, 1, 1, 0)
+        assert results.file_counts(connection)[:6] == (4, 2, 0, 1, 1, 0)
 
 
 def test_the_ranked_list_is_written_again_only_if_it_or_the_store_has_changed(tmp_path):
@@ -189,7 +190,7 @@ def test_a_second_run_on_one_folder_is_refused(bundle, tmp_path):
     def run_another(_):
         messages.append(messages or sifter("run", FILES[1], "--out", tmp_path, status=1).stderr)
 
-    embedded.run([str(FILES[0])], tmp_path, bundle, 1, run_another)
+    embedded.sift(spec_of(FILES[:1], tmp_path), bundle, on_progress=run_another)
     assert "another run" in messages[0]
 
 
@@ -215,6 +216,6 @@ def test_a_run_with_nothing_new_does_not_load_the_compiler(tmp_path):
 
 
 def test_sifting_loads_no_heavy_or_optional_library(tmp_path):
-    heavy = "{'tensorflow', 'keras', 'kafka', 'mpi4py', 'sklearn', 'matplotlib', 'pyarrow', 'fastapi'}"
+    heavy = "{'tensorflow', 'keras', 'kafka', 'mpi4py', 'sklearn', 'matplotlib', 'pyarrow', 'fastapi', 'pydantic'}"
     script = f"import sifter, sys; sifter.sift(sys.argv[1]); print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", script, SYNTHETIC], text=True).strip() == "[]"

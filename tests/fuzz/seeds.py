@@ -8,9 +8,10 @@ import pyarrow as pa
 from made_files import made_records, pfd_bytes, phcx_text, pulsar_cube, synthetic_pfd
 
 from sifter.clustering.votes import VOTE
-from sifter.consumers.messages import Scores, Votes, encode_scores, encode_votes
-from sifter.producers import rows
-from sifter.stream import Entry, Piece
+from sifter.stream.batches import Candidates, Entry
+from sifter.stream.chunks import Chunk
+from sifter.wire import rows
+from sifter.wire.messages import Scores, Votes, encode_scores, encode_votes
 
 FOLD_NUMBERS = ("sample_s", "mjd_topo", "mjd_bary", "v_over_c", "lowest_channel_mhz", "channel_width_mhz", "dm")
 _ZSTD = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
@@ -94,10 +95,11 @@ def tables():
     return _saved(_FEATURES, _HEADINGS + _FEATURES, arff + _FEATURES, "a.pfd," + _FEATURES.replace("1\n", "RFI\n"))
 
 
-def _pieces():
+def _chunks():
     files = [Entry(f"/night/{n}\udcff.pfd", 1, 2, f"{n:032x}", "", "Parkes", "scan", 3) for n in range(2)]
     skipped = [files[0], Entry("/night/bad.pfd", 0, 2, reason="empty file", seen_ns=3)]
-    return [Piece("s", 1, 5, 6, files, (made_records(2),), skipped, True), Piece("s", 2, 0, 0, [], (), [], True)]
+    some = Candidates(files, {"records": made_records(2), "cnn_log_odds": np.ones(2, "f4")})
+    return [Chunk("s", 1, 5, 6, some, skipped, True), Chunk("s", 2, 0, 0, some.take([]), [], True)]
 
 
 def _with_near_misses(messages):
@@ -109,12 +111,12 @@ def _with_near_misses(messages):
     return [*messages, *map(rows.serialise, others), sink.getvalue().to_pybytes()]
 
 
-def pieces():
-    return _with_near_misses([rows.encode_piece(piece) for piece in _pieces()])
+def chunks():
+    return _with_near_misses([rows.encode_chunk(chunk) for chunk in _chunks()])
 
 
 def scores():
-    return _with_near_misses([encode_scores(Scores("m", 1, 2, p, np.ones(len(p.candidates), "f4"))) for p in _pieces()])
+    return _with_near_misses([encode_scores(Scores("m", 1, 2, chunk)) for chunk in _chunks()])
 
 
 def votes():

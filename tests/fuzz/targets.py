@@ -14,25 +14,25 @@ import numpy as np
 from fuzz import seeds
 from made_files import pfd_bytes, synthetic_pfd
 
-from sifter import SifterError, embedded, stages
-from sifter.bundle import load_bundle
-from sifter.consumers import messages
+from driving import give_knowledge, sift_batches, without_columns
+from sifter import SifterError
 from sifter.formats.features import read_features
-from sifter.formats.files import Reader
-from sifter.producers import rows
-from sifter.producers.reading import read_batch
+from sifter.pipeline import stages
+from sifter.producers.reading import BatchReader
+from sifter.scoring.bundle import load_bundle
 from sifter.sources.birdies import read_birdies
 from sifter.sources.catalogue import read_catalogue
 from sifter.sources.pointings import read_pointings
-from sifter.store.knowledge import remember
-from sifter.stream import Batch, Entry, Piece
+from sifter.stream.batches import Batch, Entry, Unread
+from sifter.stream.chunks import Chunk
+from sifter.wire import messages, rows
 from support import SYNTHETIC
 
-_bundle, _reader, _pulsar = cache(load_bundle), cache(Reader), cache(synthetic_pfd)
+_bundle, _reader, _pulsar = cache(load_bundle), cache(BatchReader), cache(synthetic_pfd)
 
 
 def _read(*paths):
-    return read_batch(_reader(), [Entry(str(path), 0, 0) for path in paths])
+    return _reader().read(Unread([Entry(str(path), 0, 0) for path in paths]))
 
 
 @cache
@@ -56,18 +56,18 @@ class Run(NamedTuple):
     def sift(self, folder):
         shutil.rmtree(out := folder / "out", ignore_errors=True)
         catalogs = self.catalogs or [_save(folder / "psrcat.db", seeds.catalogues()[0])]
-        remember(out, catalogs, self.birdies, self.pointings)
-        embedded.sift_batches([*self.batches, _good_batch()], out, _bundle(), 1)
+        give_knowledge(out, catalogs, self.birdies, self.pointings)
+        sift_batches([*self.batches, _good_batch()], out, _bundle())
 
 
 def _candidate(data, path):
     batch = _read(_save(path, data))
-    if reason := batch.entries[0].reason:
-        raise SifterError(reason)
-    (record,) = batch.columns[0]
+    if batch.skipped:
+        raise SifterError(batch.skipped[0].reason)
+    (record,) = batch.candidates["records"]
     assert np.isfinite([record["snr"], record["reduced_chi2"], record["duty_cycle"]]).all()
     try:
-        rows.to_records(rows.to_table(Piece("s", 0, 0, 0, batch.entries, batch.columns, [], False)))
+        rows.to_records(rows.to_table(Chunk("s", 0, 0, 0, batch.candidates, [], False)))
     except rows.Undecodable as error:
         raise AssertionError("a file was read whose record no service would take") from error
     return Run([batch])
@@ -122,19 +122,20 @@ def table(data, folder):
     assert np.flatnonzero(~np.isfinite(features.astype(np.float32)).all(axis=1)).tolist() == sorted(faults)
 
 
-def piece(data, folder):
-    found = rows.decode_piece(data)
-    assert rows.decode_piece(rows.encode_piece(found))._replace(columns=()) == found._replace(columns=())
+def chunk(data, folder):
+    found = rows.decode_chunk(data)
+    assert without_columns(rows.decode_chunk(rows.encode_chunk(found))) == without_columns(found)
     if not found.candidates:
         return None
-    assert np.isfinite(stages.fuse(_bundle(), found.columns[0])).all()
-    return Run([Batch(found.candidates, found.columns, duplicates=found.skipped)])
+    assert np.isfinite(stages.fuse(_bundle(), found.candidates["records"])).all()
+    return Run([Batch(found.candidates, found.skipped)])
 
 
 def scores(data, folder):
     found = messages.decode_scores(data)
-    assert np.isfinite(found.cnn_log_odds).sum() == len(found.piece.candidates)
-    assert messages.decode_scores(messages.encode_scores(found))[:4] == found[:4]
+    assert np.isfinite(found.chunk.candidates["cnn_log_odds"]).sum() == len(found.chunk.candidates)
+    again = messages.decode_scores(messages.encode_scores(found))
+    assert (again[:3], without_columns(again.chunk)) == (found[:3], without_columns(found.chunk))
 
 
 def votes(data, folder):
@@ -171,7 +172,7 @@ TARGETS = {
     "birdies": Target(birdies, seeds.birdies),
     "pointings": Target(pointings, seeds.pointings),
     "table": Target(table, seeds.tables),
-    "piece": Target(piece, seeds.pieces),
+    "chunk": Target(chunk, seeds.chunks),
     "scores": Target(scores, seeds.scores),
     "votes": Target(votes, seeds.votes),
 }

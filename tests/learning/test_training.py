@@ -6,10 +6,10 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import sifter as package
-from sifter import stages
-from sifter.bundle import load_bundle
 from sifter.models.augmentation import mix_planes, mix_pulsars
 from sifter.models.examples import simulate_examples
+from sifter.pipeline import stages
+from sifter.scoring.bundle import load_bundle
 from support import SYNTHETIC, sifter
 
 
@@ -26,7 +26,7 @@ def run_script(script):
 def test_the_shipped_onnx_agrees_with_keras_and_the_paper_networks_export():
     printed = run_script("""
 import numpy as np
-from sifter.bundle import load_bundle
+from sifter.scoring.bundle import load_bundle
 from sifter.models.examples import simulate_examples
 from sifter.models.export import export, feed
 from sifter.models.networks import build_autoencoder, build_cnn

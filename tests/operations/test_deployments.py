@@ -14,7 +14,7 @@ from operations.instruments import DEPLOY, panels, tool
 from operations.parsing import parse
 from streaming.rig import until
 
-from sifter.monitoring.settings import PORTS
+from sifter.monitoring.targets import PORTS
 from support import ROOT
 
 SERVICES = {"produce", "score", "cluster", "merge", "archive"}

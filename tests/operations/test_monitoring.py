@@ -14,23 +14,24 @@ from operations.instruments import DEPLOY, deliver, get, tool, total
 from prometheus_client import generate_latest
 from streaming.rig import Running, count, made_batch, until
 
-from sifter.errors import SifterError
-from sifter.monitoring import signs
-from sifter.monitoring.chronicle import Chronicle
-from sifter.monitoring.metrics import MOST_BEAMS, Metrics
+from driving import judged, store_unit
+from sifter.base.errors import SifterError
+from sifter.monitoring import categories
+from sifter.monitoring.health import Health
+from sifter.monitoring.metrics import MOST_BEAMS, ServiceMetrics
 from sifter.monitoring.monitor import monitor
 from sifter.monitoring.probe import probe
 from sifter.monitoring.rounds import CLUSTER, MERGE, SCORE, STAGES, Round
-from sifter.monitoring.settings import PORTS, Monitoring
-from sifter.monitoring.targets import announced, target_file
-from sifter.monitoring.vitals import Vitals
+from sifter.monitoring.summary import SummaryLog
+from sifter.monitoring.targets import PORTS, announced, target_file
 from sifter.reduction.record import RECORD
-from sifter.store.database import connect
+from sifter.scoring.verdicts import OUTCOME
+from sifter.spec.run import Metrics
 from sifter.store.journal import open_journal
-from sifter.store.ledger import Judged, Ledger
 from sifter.store.overview import overview
-from sifter.stream import Cutter, Entry, Position
-from sifter.verdicts import OUTCOME
+from sifter.store.writer import open_writer
+from sifter.stream.batches import Entry
+from sifter.stream.chunks import Cutter, Position
 from support import ROOT, read_csv, sifter
 
 
@@ -105,27 +106,27 @@ def test_a_watch_reports_what_it_stores_and_a_killed_one_is_down(night, small_un
 )
 def test_a_service_is_stuck_when_work_stands_still_but_not_when_it_has_none(done, fault):
     now = 0
-    vitals = Vitals("clusterer", "model", 60, lambda: now)
+    health = Health("clusterer", "model", 60, lambda: now)
     for now in range(100):
-        assert now > 60 or not vitals.fault()
+        assert now > 60 or not health.fault()
         if done:
-            vitals.observe(CLUSTER, done)
-    assert fault in vitals.fault() if fault else vitals.fault() is None
-    vitals.observe(CLUSTER, Round(1, 1))
-    assert vitals.report()["state"] == "ok"
+            health.observe(CLUSTER, done)
+    assert fault in health.fault() if fault else health.fault() is None
+    health.observe(CLUSTER, Round(1, 1))
+    assert health.report()["state"] == "ok"
 
 
 def test_rates_and_busy_shares_are_of_the_recent_past():
     now = 0
-    vitals = Vitals("scorer", "model", 60, lambda: now)
+    health = Health("scorer", "model", 60, lambda: now)
     for now in range(600):
-        vitals.observe(SCORE, Round(10, 10, busy_s=1.0, workers=2) if now > 300 else Round(99, 99))
-    stage = vitals.report()["stages"][SCORE]
+        health.observe(SCORE, Round(10, 10, busy_s=1.0, workers=2) if now > 300 else Round(99, 99))
+    stage = health.report()["stages"][SCORE]
     assert (stage["out_per_s"], stage["busy_share"]) == pytest.approx((10, 0.5), rel=0.02)
 
 
 def test_the_health_endpoint_fails_when_stuck_and_an_orderly_end_withdraws_the_address(tmp_path):
-    with monitor(Monitoring(port=0, target_file=target_file(tmp_path, "scorer 1"), stuck_s=0.01), "scorer"):
+    with monitor(Metrics(port=0, file=target_file(tmp_path, "scorer 1"), stuck_after_s=0.01), "scorer"):
         address = announced(tmp_path)["scorer-1"]
         until(lambda: get(address, "/health")[0] == 503, "the endpoint to fail")
         assert "sifter_healthy 0.0" in get(address, "/metrics")[1]
@@ -137,14 +138,14 @@ def test_the_health_endpoint_fails_when_stuck_and_an_orderly_end_withdraws_the_a
 def test_a_taken_port_is_an_error_only_if_it_was_asked_for(tmp_path, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as taken, ExitStack() as stack:
         monkeypatch.setitem(PORTS, "scorer", port := taken.getsockname()[1])
-        stack.enter_context(monitor(Monitoring(target_file=target_file(tmp_path, "scorer")), "scorer"))
+        stack.enter_context(monitor(Metrics(file=target_file(tmp_path, "scorer")), "scorer"))
         assert probe(announced(tmp_path)["scorer"])["state"] == "starting"
         with pytest.raises(SifterError, match=f"cannot serve metrics on port {port} .* already in use"):
-            stack.enter_context(monitor(Monitoring(port=port), "scorer"))
+            stack.enter_context(monitor(Metrics(port=port), "scorer"))
 
 
 def test_a_second_copy_that_is_refused_leaves_the_first_ones_address(tmp_path):
-    settings = Monitoring(port=0, target_file=target_file(tmp_path, "merger"))
+    settings = Metrics(port=0, file=target_file(tmp_path, "merger"))
     with monitor(settings, "merger"):
         first = announced(tmp_path)
         with pytest.raises(SifterError), monitor(settings, "merger"):
@@ -157,11 +158,11 @@ def made_unit(size, **columns):
     records["period_topo_s"], records["dm"], outcomes["verdict"] = np.geomspace(0.1, 10, size), 50, "reject"
     for name, values in columns.items():
         records[name] = values
-    return Judged([Entry("path", 1, 2, "id", seen_ns=3)] * size, records, np.zeros((size, 1)), np.zeros(size), outcomes)
+    return judged([Entry("path", 1, 2, "id", seen_ns=3)] * size, records, np.zeros((size, 1)), np.zeros(size), outcomes)
 
 
 def test_labels_are_bounded_and_a_replay_has_no_latency():
-    metrics = Metrics(Vitals("merger", "model", 60))
+    metrics = ServiceMetrics(Health("merger", "model", 60))
     metrics.observe(MERGE, Round(stored=made_unit(1000, beam=[np.nan, *range(999)]), replayed=True))
     text = generate_latest(metrics.registry).decode()
     assert text.count("\nsifter_beam_candidates_total{") == MOST_BEAMS + 2
@@ -171,7 +172,7 @@ def test_labels_are_bounded_and_a_replay_has_no_latency():
 
 
 def test_the_docs_list_every_metric_and_the_alerts_use_no_other():
-    metrics = Metrics(Vitals("embedded", "model", 60))
+    metrics = ServiceMetrics(Health("embedded", "model", 60))
     metrics.observe(MERGE, Round())
     names = set(re.findall(r"# TYPE (\w+)", generate_latest(metrics.registry).decode()))
     names = {name for name in names if not name.startswith("sifter_process_")}
@@ -182,33 +183,32 @@ def test_the_docs_list_every_metric_and_the_alerts_use_no_other():
 def test_signs_of_interference():
     periods = [0.7] * 4 + [0.3] * 4 + [1 / 100.01, 1 / 60, 1 / 73, 2.0]
     unit = made_unit(12, period_topo_s=periods, beam=[1, 2, 3, 4] + [5] * 8, dm=[50] * 11 + [0.5])
-    shown = {sign: np.flatnonzero(rows).tolist() for sign, rows in signs.interference(unit.records).items()}
+    shown = {sign: np.flatnonzero(rows).tolist() for sign, rows in categories.interference(unit["records"]).items()}
     assert shown == {"many_beams": [0, 1, 2, 3], "mains": [8, 9], "low_dm": [11]}
 
 
 def test_a_flood_of_bad_files_is_counted_in_the_log_but_not_all_named(caplog):
-    chronicle = Chronicle()
+    summary = SummaryLog()
     with caplog.at_level(logging.INFO, "sifter"):
-        chronicle.observe(Round(skipped=made_batch([""] * 500).entries))
+        summary.observe(Round(skipped=made_batch([""] * 500).skipped))
     assert Counter(record.fields["event"] for record in caplog.records) == {"quarantined": 20, "stored": 1}
     assert caplog.records[-1].fields["quarantined"] == 500
 
 
 def test_the_books_balance_in_mid_run_and_show_a_lost_row(tmp_path):
     """Three candidates are read but not scored, and a copy of one is already in the store."""
-    with connect(tmp_path, create=True) as connection, open_journal(tmp_path / "journal.sqlite", "store") as journal:
+    with open_writer(tmp_path, "model") as store, open_journal(tmp_path / "journal.sqlite", "store") as journal:
         cutter = Cutter("s", 50, Position(), lambda identity: journal.is_new("s", identity))
-        (piece,) = cutter.add(made_batch(["a", "b", "a", "", "c"]))
-        journal.add("s", cutter.position, "", [(piece, b"")])
+        (chunk,) = cutter.add(made_batch(["a", "b", "a", "", "c"]))
+        journal.add("s", cutter.position, "", [chunk])
         journal.commit()
-        with connection:
-            (ledger := Ledger(connection, "model")).add_files(piece.skipped)
+        with store.transaction():
+            store.add_files(chunk.skipped)
         balance = overview(tmp_path, 0.5).balance
         assert (balance, balance.holds) == ((5, 0, 0, 0, 1, 1, 3), True)
-        with connection:
-            ledger.add_unit("s", 0, made_unit(3)._replace(entries=piece.candidates, clusters=np.zeros(3, int)))
+        store_unit(store, "s", 0, chunk.candidates.adding(made_unit(3).columns))
         assert overview(tmp_path, 0.5).balance == (5, 0, 0, 3, 1, 1, 0)
-        with connection:
+        with store.connection as connection:
             connection.execute("DELETE FROM files WHERE id = 'b'")
             connection.execute("DELETE FROM files WHERE id = 'c'")
     (tmp_path / "journal.sqlite").unlink()

@@ -1,15 +1,20 @@
+import math
 import os
 import re
 import subprocess
 import sys
 import tomllib
+from pathlib import Path
 
 import pytest
 from operations.instruments import DEPLOY
-from operations.parsing import GROUP, parse
+from operations.parsing import parse
 
-from sifter.cli.settings import KEYS
-from sifter.errors import SifterError
+from sifter.base.errors import SifterError
+from sifter.base.log import LogFormat
+from sifter.spec.commands import COMMANDS
+from sifter.spec.run import OPTIONS, RunSpec
+from sifter.spec.variables import VARIABLES
 from support import COMMAND, ROOT, SYNTHETIC, read_csv, sifter
 
 
@@ -42,7 +47,7 @@ def test_a_file_from_a_windows_editor_is_read(write, monkeypatch):
 def test_the_example_file_has_every_key_and_the_true_defaults(write):
     example = (DEPLOY / "sifter.toml").read_text()
     everything = write(text := re.sub(r"(?m)^# (\w+ = )", r"\1", example))
-    assert {f"{section}.{key}" for section, table in tomllib.loads(text).items() for key in table} == KEYS.keys()
+    assert {f"{section}.{key}" for section, table in tomllib.loads(text).items() for key in table} == VARIABLES.keys()
     for command in ("run", "produce", "score", "cluster", "merge", "archive", "status"):
         assert parse(command, "--config", everything)["config"]
     defaults = write(re.sub(r"(?m)(?<!Example:\n)^# (\w+ = )", r"\1", example))
@@ -52,9 +57,9 @@ def test_the_example_file_has_every_key_and_the_true_defaults(write):
 
 def test_every_key_is_documented_with_its_option():
     page = (ROOT / "docs/settings.md").read_text()
-    options = {p.name: p.opts[0] for command in GROUP.commands.values() for p in command.params}
-    for key, meaning in KEYS.items():
-        assert f"| `{key}` | `{options[meaning.parameter].replace('paths', 'PATH...')}`" in page
+    for key in VARIABLES:
+        flag = OPTIONS[key].flag.partition("/")[0]
+        assert f"| `{key}` | `{flag.replace('paths', 'PATH...')}`" in page
 
 
 @pytest.mark.parametrize(
@@ -113,5 +118,28 @@ def test_a_file_alone_drives_a_run_and_a_bad_one_starts_nothing(write, tmp_path)
 def test_a_plain_run_loads_no_monitoring_library(tmp_path):
     command = [sys.executable, "-X", "importtime", *COMMAND[1:], "run", SYNTHETIC / "noise.pfd", "--out", tmp_path]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert "sifter.embedded" in imports
+    assert "sifter.pipeline.embedded" in imports
     assert not re.search(r"\| +(prometheus_client|http\.server)$", imports, re.MULTILINE)
+
+
+def test_a_services_command_line_gives_it_its_part_of_the_spec():
+    values = {
+        "input.paths": ("-odd name", "/data/a:b"),
+        "input.beam_pattern": r"-B(\d+)",
+        "watch.enabled": True,
+        "watch.idle_s": 0.75,
+        "model.bundle": Path("my model"),
+        "results.folder": Path("out"),
+        "results.archive": Path("-archive"),
+        "kafka.servers": "a:1,b:2",
+        "kafka.wait_s": math.inf,
+        "team.group_size": 3,
+        "metrics.enabled": False,
+        "log.format": LogFormat.JSON,
+    }
+    spec = RunSpec().changed(values)
+    for name in ("produce", "score", "cluster", "merge", "archive"):
+        given = parse(name, *COMMANDS[name].line(spec))
+        for key in values.keys() & set(COMMANDS[name].options):
+            value = given[OPTIONS[key].name]
+            assert str(tuple(value) if OPTIONS[key].is_list else value) == str(values[key]), (name, key)

@@ -7,6 +7,7 @@ from fastapi.testclient import TestClient
 from review.hostile import HOSTILE_NAMES, HOSTILE_TEXT
 from sources.handmade import add_to_store
 
+from driving import give_knowledge
 from sifter.producers.simulator.night import DEFAULT_SHAPE, RECEIVER
 from sifter.producers.simulator.pulsars import draw_pulsar
 from sifter.producers.simulator.render import Pointing, to_fold
@@ -15,7 +16,6 @@ from sifter.producers.simulator.setups import Setup
 from sifter.reduction.record import reduce
 from sifter.review.access import Access
 from sifter.review.server import create_app
-from sifter.store.knowledge import remember
 
 # Name, verdict, period in seconds, DM, right ascension and S/N. The queue's order is this one, as far as "mains".
 NIGHT = [
@@ -49,7 +49,7 @@ def _made_folder(records, tmp_path_factory):
     add_to_store(folder, records, [row[1] for row in NIGHT], [f"/night/{row[0]}.pfd" for row in NIGHT])
     (folder / "known.csv").write_text("name,period_s,dm,ra_deg,dec_deg\nJ1040-2000,0.250000,90,160,-20\n")
     (folder / "site.birds").write_text("50 0.1\n")
-    remember(folder, [folder / "known.csv"], [folder / "site.birds"])
+    give_knowledge(folder, [folder / "known.csv"], [folder / "site.birds"])
     return folder
 
 
@@ -66,7 +66,7 @@ def hostile_folder(records, tmp_path):
     add_to_store(folder, rows, "accept", [f"/night/{name}" for name in HOSTILE_NAMES], observation=HOSTILE_TEXT)
     quoted = HOSTILE_TEXT.replace('"', '""')
     (folder / "known.csv").write_text(f'name,period_s,dm,ra_deg,dec_deg\n"{quoted}",0.250000,90,160,-20\n')
-    remember(folder, [folder / "known.csv"])
+    give_knowledge(folder, [folder / "known.csv"])
     return folder
 
 

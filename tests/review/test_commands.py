@@ -10,10 +10,10 @@ from matplotlib.image import imread
 from review.hostile import HOSTILE_NAMES, HOSTILE_TEXT
 from sources.handmade import add_to_store
 
+from sifter.pipeline.records import Recovered, load_record
 from sifter.review.explanation import why
 from sifter.review.exports import export
 from sifter.review.panels import draw_up
-from sifter.review.records import Recovered, load_record
 from sifter.sources.birdies import read_birdies
 from sifter.store import candidates
 from sifter.store.database import connect
@@ -53,18 +53,18 @@ def test_show_names_the_cause_when_it_cannot(folder, arguments, cause):
 
 
 @pytest.mark.parametrize(
-    ("verdict", "cnn", "vote", "outlier", "words"),
+    ("reason", "cnn", "words"),
     [
-        ("reject", 0.7, 0.1, 0, "Rejected: the CNN scores it 0.70 and the clustering's vote is 0.10"),
-        ("review", 1.0, 0.1, 1, "but the CNN would take it"),
-        ("review", 0.1, 1.0, 0, "but the clustering would take it"),
-        ("review", 0.6, 0.1, 1, "a significant outlier"),
-        ("accept", None, 1.0, 0, "Accepted: with no fold for the CNN"),
+        ("cnn_sure", 0.5, "but the CNN would take it"),
+        ("clustering_sure", 1.0, "but the clustering would take it"),
+        ("both_sure", 0.5, "but the CNN and the clustering would take it"),
+        ("outlier", 1.0, "a significant outlier"),
+        ("low_score", 1.0, "Rejected: the CNN scores it 1.00"),
+        ("high_score", None, "Accepted: with no fold for the CNN"),
     ],
 )
-def test_the_reason_for_a_verdict_names_what_decided_it(folder, verdict, cnn, vote, outlier, words):
-    changes = {"verdict": verdict, "cnn_score": cnn, "cluster_score": vote, "outlier": outlier}
-    assert words in why(stored(folder, "first.pfd")._replace(**changes))
+def test_the_page_gives_the_stored_reason_whatever_the_scores(folder, reason, cnn, words):
+    assert words in why(stored(folder, "first.pfd")._replace(verdict_reason=reason, cnn_score=cnn))
 
 
 def test_a_pulse_that_drifts_late_peaks_at_a_longer_period(records):

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from sources.handmade import add_to_store
 
-from sifter.review.records import load_record
+from sifter.pipeline.records import load_record
 from sifter.store import candidates
 from sifter.store.database import connect
 from sifter.store.labels import add_label, training_labels, undo_label

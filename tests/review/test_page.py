@@ -143,7 +143,7 @@ def test_filters_the_scatter_plot_and_the_other_views(open_page, folder):
 
 
 def test_an_empty_store_says_so_and_fills_as_the_night_runs(open_page, tmp_path, records):
-    with connect(tmp_path, create=True):
+    with connect(tmp_path, write=True):
         page, _ = open_page(tmp_path)
     expect(page.locator("#empty")).to_contain_text("No candidates yet")
     page.keyboard.type("idsz")

@@ -6,7 +6,7 @@ import pytest
 from fastapi.testclient import TestClient
 from sources.handmade import add_to_store
 
-from sifter.errors import SifterError
+from sifter.base.errors import SifterError
 from sifter.formats.files import Reader
 from sifter.reduction.record import SCALARS, reduce
 from sifter.review.access import Access

@@ -6,14 +6,14 @@ from fractions import Fraction
 import numpy as np
 import xxhash
 
+from driving import judged, store_unit
+from sifter.scoring.verdicts import OUTCOME
 from sifter.sources.catalogue import Pulsar
 from sifter.sources.detections import MEASURED, describe
 from sifter.sources.naming import KnownPulsars
 from sifter.sources.queue import build_queue
-from sifter.store.database import connect
-from sifter.store.ledger import Judged, Ledger
-from sifter.stream import Entry
-from sifter.verdicts import OUTCOME
+from sifter.store.writer import open_writer
+from sifter.stream.batches import Entry
 
 USUAL = {
     "score": 0.9,
@@ -86,8 +86,7 @@ def add_to_store(folder, records, verdicts, paths, ids=None, observation="beam.f
     entries = [Entry(str(path), 0, 0, id_, "", "Simulated", observation) for path, id_ in zip(paths, ids, strict=True)]
     points = np.nan_to_num(records["features"][:, :4])
     folder.mkdir(exist_ok=True)
-    with connect(folder, create=True) as connection, connection:
-        ledger = Ledger(connection, model)
-        judged = Judged(entries, records, points, np.arange(len(records)) % 5, outcomes)
-        ledger.add_unit("test", ledger.last_unit("test") + 1, judged)
+    with open_writer(folder, model) as store:
+        unit = judged(entries, records, points, np.arange(len(records)) % 5, outcomes)
+        store_unit(store, "test", store.last_unit("test") + 1, unit)
     return ids

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sifter.errors import SifterError
+from sifter.base.errors import SifterError
 from sifter.formats.delimited import MAX_LINE, is_number, read_table
 
 CLEAN = "name,period_s,dm\nJ0001+01,0.5,12.25\nJ0002+02,1.25,100\n"

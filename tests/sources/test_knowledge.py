@@ -7,12 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sifter.errors import SifterError
+from driving import give_knowledge
+from sifter.base.errors import SifterError
 from sifter.sources import sky
 from sifter.sources.birdies import format_zaplist, read_birdies
 from sifter.sources.catalogue import read_catalogue
 from sifter.sources.pointings import PointingIndex, read_pointings
-from sifter.store.knowledge import recall, remember
+from sifter.store.knowledge import load_knowledge
 
 PSRCAT = """#CATALOGUE made up
 PSRJ     J0600-0030                    ref
@@ -199,17 +200,17 @@ def test_an_installed_catalogue_is_found_and_discoveries_add_to_it(
 ):
     installed = saved(PRESTO, f"installed/{place}/psr_catalog.txt")
     monkeypatch.setenv(variable, str(tmp_path / "installed" if place else installed))
-    remember(tmp_path / "out", [ours := saved(DISCOVERIES)])
-    assert list(recall(tmp_path / "out").catalogues) == [str(installed), str(ours)]
+    give_knowledge(tmp_path / "out", [ours := saved(DISCOVERIES)])
+    assert list(load_knowledge(tmp_path / "out").catalogues) == [str(installed), str(ours)]
 
 
 def test_a_folder_keeps_what_it_was_given_until_that_kind_is_given_again(saved, tmp_path, nothing_installed):
     out = tmp_path / "out"
-    remember(out, [saved(PSRCAT, "a")], [saved("50 1", "b")])
+    give_knowledge(out, [saved(PSRCAT, "a")], [saved("50 1", "b")])
     (tmp_path / "a").unlink()
-    remember(out, birdies=[saved("60 1", "c")])
+    give_knowledge(out, birdies=[saved("60 1", "c")])
     with pytest.raises(SifterError, match="line 1"):
-        remember(out, [saved(DISCOVERIES, "d")], [saved("sixty", "e")])
-    catalogues, birdies, _ = recall(out)
+        give_knowledge(out, [saved(DISCOVERIES, "d")], [saved("sixty", "e")])
+    catalogues, birdies, _ = load_knowledge(out)
     assert [len(pulsars) for pulsars in catalogues.values()] == [2]
     assert [birdie.frequency_hz for listed in birdies.values() for birdie in listed] == [60]

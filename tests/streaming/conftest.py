@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 from streaming.rig import KAFKA_SH, SESSION_S, LoopbackBroker, Running
 
+from sifter.base.errors import SifterError
 from sifter.consumers.launch import find_mpiexec
-from sifter.errors import SifterError
 from support import sifter
 
 

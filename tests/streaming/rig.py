@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from sifter.reduction.record import RECORD
-from sifter.stream import Batch, Entry
+from sifter.stream.batches import Batch, Candidates, Entry
 from support import COMMAND, ROOT, read_csv
 
 KAFKA_SH = ROOT / "deploy/kafka/kafka.sh"
@@ -197,4 +197,5 @@ def made_batch(ids, rng=None):
     """Entries with records of noise; an id of "" is a quarantined file."""
     entries = [Entry(f"/night/{n}.pfd", 1, 2, i, "" if i else "empty file", seen_ns=3) for n, i in enumerate(ids)]
     noise = (rng or np.random.default_rng(0)).bytes(sum(map(bool, ids)) * RECORD.itemsize)
-    return Batch(entries, (np.frombuffer(noise, RECORD),))
+    candidates = Candidates([entry for entry in entries if entry.id], {"records": np.frombuffer(noise, RECORD)})
+    return Batch(candidates, [entry for entry in entries if not entry.id])

@@ -11,15 +11,18 @@ import pandas as pd
 import pytest
 from streaming.rig import assert_same_verdicts, count
 
-from sifter import embedded
-from sifter.bundle import load_bundle
-from sifter.errors import SifterError
+from driving import replay_of, spec_of
+from sifter.base.errors import SifterError
 from sifter.formats.files import Reader
-from sifter.producers.archive import find_record
-from sifter.producers.inputs import Files, Replay
+from sifter.pipeline import embedded
 from sifter.producers.reading import reduce_file
+from sifter.producers.simulator.archives import NightProducer
+from sifter.producers.simulator.night import plan_night
+from sifter.producers.simulator.setups import Shape
+from sifter.scoring.bundle import load_bundle
+from sifter.store.candidates import archive_folders
 from sifter.store.database import connect
-from sifter.store.ledger import archive_folders
+from sifter.wire.archive import find_record
 from support import read_csv, sifter
 
 
@@ -59,13 +62,19 @@ def test_a_replay_gives_the_verdicts_and_the_books_without_the_files(recorded, s
 
 
 def test_a_simulated_archive_is_the_night_of_files(archived, night, sifted, small, tmp_path):
-    embedded.run_input(Replay(archived), tmp_path, small, 1)
+    embedded.sift(replay_of(archived, tmp_path), small)
     assert_same_verdicts(tmp_path, sifted, paths=False)
     assert read_csv(archived / "_truth.csv") == read_csv(night / "truth.csv")
 
 
+def test_a_simulated_night_is_a_producer_like_any_other(sifted, small, tmp_path):
+    night = plan_night(420, 11, None, Shape(16, 16, 64))
+    assert embedded.sift(spec_of([], tmp_path), small, NightProducer(night, 1)).read == 420
+    assert_same_verdicts(tmp_path, sifted, paths=False)
+
+
 def test_diff_shows_what_another_model_changes(archived, sifted, other_model, tmp_path):
-    embedded.run_input(Replay(archived), tmp_path, load_bundle(other_model), 1)
+    embedded.sift(replay_of(archived, tmp_path), load_bundle(other_model))
     old, new = ({row["id"]: row["verdict"] for row in read_csv(f / "verdicts.csv")} for f in (sifted, tmp_path))
     changed = {identity for identity in old if old[identity] != new[identity]}
     done = sifter("diff", sifted, tmp_path, "--csv", tmp_path / "diff.csv", "--check", status=1)
@@ -80,7 +89,8 @@ def test_a_time_range_is_replayed_at_a_multiple_of_its_pace(archived, sifted, sm
     start = frame["seen"].iloc[100].floor("s").to_pydatetime()
     inside = frame[(frame["seen"] >= start) & (frame["seen"] < start + timedelta(hours=1))]
     began = time.monotonic()
-    embedded.run_input(Replay(archived, 2400, start, start + timedelta(hours=1)), tmp_path, small, 1)
+    hour = {"replay__start": start, "replay__end": start + timedelta(hours=1)}
+    embedded.sift(replay_of(archived, tmp_path, replay__speed=2400, **hour), small)
     assert time.monotonic() - began >= (inside["seen"].max() - start).total_seconds() / 2400 - 0.25 > 0.5
     assert {row["id"] for row in read_csv(tmp_path / "verdicts.csv")} == set(inside["id"])
     assert "-> absent" in sifter("diff", sifted, tmp_path).stdout
@@ -90,12 +100,12 @@ def test_a_time_range_is_replayed_at_a_multiple_of_its_pace(archived, sifted, sm
 
 @pytest.mark.parametrize("replayed", [False, True])
 def test_a_stopped_run_resumes_to_the_same_verdicts_and_archive(replayed, night, archived, sifted, small, tmp_path):
-    source, stop = Replay(archived) if replayed else Files((str(night),)), threading.Event()
-    out, archive = tmp_path / "out", tmp_path / "archive"
+    out, archive, stop = tmp_path / "out", tmp_path / "archive", threading.Event()
+    spec = spec_of([archived if replayed else night], out, replay__enabled=replayed, results__archive=archive)
     with pytest.raises(SifterError, match="stopped before the end"):
-        embedded.run_input(source, out, small, 1, lambda tally: tally.read > 120 and stop.set(), archive, stop)
+        embedded.sift(spec, small, stop=stop, on_progress=lambda counts: counts.read > 120 and stop.set())
     assert 0 < count(out, "candidates") < 420
-    embedded.run_input(source, out, small, 1, archive=archive)
+    embedded.sift(spec, small)
     assert_same_verdicts(out, sifted, paths=False)
     assert pd.read_parquet(archive)["id"].count() == 420
 
@@ -106,7 +116,7 @@ def test_the_archive_of_a_killed_writer_is_readable_to_its_last_part(recorded, s
     (archive / f".{parts[3].name}.part").write_bytes(parts[3].read_bytes()[:1000])
     for part in parts[3:]:
         part.unlink()
-    embedded.run_input(Replay(archive), tmp_path / "out", small, 1)
+    embedded.sift(replay_of(archive, tmp_path / "out"), small)
     assert count(tmp_path / "out", "candidates") == pd.read_parquet(archive)["index"].count() == 150
 
 
@@ -115,7 +125,7 @@ def test_a_damaged_part_is_named(damage, recorded, small, tmp_path):
     part = min(shutil.copytree(recorded / "archive", tmp_path / "archive").glob("*.parquet"))
     part.write_bytes(damage(part.read_bytes()))
     with pytest.raises(SifterError, match=f"cannot read {part}"):
-        embedded.run_input(Replay(part.parent), tmp_path / "out", small, 1)
+        embedded.sift(replay_of(part.parent, tmp_path / "out"), small)
 
 
 def test_a_candidate_is_found_again_in_the_archive(recorded, night):
@@ -130,10 +140,10 @@ def test_of_two_streams_the_better_verdict_is_kept_whichever_comes_first(night, 
     files = sorted(map(str, night.glob("*.pfd")))[:120]
     scores = []
     for number, order in enumerate([files, files[::-1][:90]]):
-        embedded.run_input(Files(tuple(order)), tmp_path / f"out{number}", small, 1, archive=tmp_path / "both")
+        embedded.sift(spec_of(order, tmp_path / f"out{number}", results__archive=tmp_path / "both"), small)
         scores.append({row["id"]: row for row in read_csv(tmp_path / f"out{number}/verdicts.csv")})
-    embedded.run_input(Files(tuple(files)), tmp_path / "again", small, 1, archive=tmp_path / "both")
-    embedded.run_input(Replay(tmp_path / "both"), tmp_path / "merged", small, 1)
+    embedded.sift(spec_of(files, tmp_path / "again", results__archive=tmp_path / "both"), small)
+    embedded.sift(replay_of(tmp_path / "both", tmp_path / "merged"), small)
 
     def merit(row):
         return ["reject", "review", "accept"].index(row["verdict"]), float(row["score"])
@@ -166,7 +176,7 @@ def test_bad_usage_is_explained(arguments, status, message, tmp_path):
 
 def test_the_beam_comes_from_a_pattern(night, small, tmp_path):
     shutil.copy(min(night.glob("*.pfd")), tmp_path / "scan_horn7_x.pfd")
-    embedded.run_input(Files((str(tmp_path),), beam_pattern=r"horn(\d+)"), tmp_path / "out", small, 1)
+    embedded.sift(spec_of([tmp_path], tmp_path / "out", input__beam_pattern=r"horn(\d+)"), small)
     assert read_csv(tmp_path / "out/verdicts.csv")[0]["beam"] == "7"
 
 

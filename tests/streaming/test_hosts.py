@@ -82,7 +82,7 @@ def test_cut_links_lose_and_double_nothing(
 
 SILENT_RANK = """
 import time
-from sifter.bundle import load_bundle
+from sifter.scoring.bundle import load_bundle
 from sifter.consumers import ranks
 
 def dispatch(bundle, groups):
@@ -93,7 +93,7 @@ def dispatch(bundle, groups):
     while not groups.answer(0):
         time.sleep(0.01)
 
-ranks._PATIENCE_S, ranks.warm_up, ranks.do = 1.5, id, lambda bundle, seconds, share: time.sleep(seconds) or "answered"
+ranks._TIMEOUT_S, ranks.warm_up, ranks.do = 1.5, id, lambda bundle, seconds, share: time.sleep(seconds) or "answered"
 ranks.run_rank(load_bundle, 1, dispatch)
 """
 

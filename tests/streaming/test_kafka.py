@@ -16,35 +16,42 @@ import pytest
 from kafka import KafkaAdminClient
 from streaming.rig import PASSWORD, SESSION_S, assert_same_verdicts, count, free_ports, is_alive, until
 
-from sifter.bundle import load_bundle
-from sifter.consumers import dispatcher, merger, scorer, sender
-from sifter.consumers.deployment import CANDIDATES, DEAD_LETTERS, SCORES, VERDICTS, VOTES, Deployment, join
+from driving import spec_of
+from sifter.base.errors import SifterError
+from sifter.consumers import dispatcher, merger, scorer
 from sifter.consumers.jobs import Alone
-from sifter.consumers.messages import decode_scores, decode_votes, encode_scores, encode_votes
-from sifter.consumers.settings import Kafka
-from sifter.errors import SifterError
-from sifter.producers import rows
-from sifter.producers.inputs import Files, Tally
-from support import read_csv, sifter
+from sifter.pipeline.records import load_record
+from sifter.pipeline.results import ResultFolder
+from sifter.producers import kafka as producer_service
+from sifter.producers.folder import FolderProducer
+from sifter.scoring.bundle import load_bundle
+from sifter.spec.settings import read_client_settings
+from sifter.store.database import connect
+from sifter.wire import rows
+from sifter.wire.client import KafkaClient, connect_to_kafka
+from sifter.wire.messages import decode_scores, decode_votes, encode_scores, encode_votes
+from sifter.wire.topics import CANDIDATES, DEAD_LETTERS, SCORES, VERDICTS, VOTES
+from support import UNPRIVILEGED, read_csv, sifter
 
 
 class Services:
     """The services in this process, where a test decides which of them gets on."""
 
     def __init__(self, broker, name, model, folder):
-        self.kafka, self.bundle = Kafka(broker.address, name, partitions=3), load_bundle(model)
-        self.folder, self.out = folder, folder / "out"
+        self.folder, self.out, self.bundle = folder, folder / "out", load_bundle(model)
+        self.spec = spec_of([], self.out, kafka__servers=broker.address, kafka__name=name, kafka__partitions=3)
+        self.kafka = self.spec.kafka
 
     @contextmanager
     def visit(self):
-        with join(self.kafka, "test", None, threading.Event()) as deployment:
+        with connect_to_kafka(self.kafka, "test", threading.Event()) as deployment:
             yield deployment
 
     def messages(self, topic):
         with self.visit() as deployment:
             return [message for p in deployment.topics[topic].partitions for message in deployment.read(p)]
 
-    def letters(self):
+    def dead_letters(self):
         return [{name: text.decode() for name, text in m.headers} for m in self.messages(DEAD_LETTERS)]
 
     def expire(self, topic, partition, offset=None):
@@ -57,21 +64,24 @@ class Services:
             (offsets,) = admin.list_group_offsets({f"{self.kafka.name}.{group}": None}).values()
         return {partition: at.offset for partition, at in offsets.items()}
 
-    def produce(self, files, journal="journal", pieces=None):
-        source, path = Files(tuple(map(str, files))), self.folder / f"{journal}.sqlite"
-        rounds = sender.rounds(self.kafka, self.bundle, source, path, 1, Tally(), threading.Event())
-        given = sum(done.given for done in islice(rounds, pieces))
+    def produce(self, files, journal="journal", chunks=None):
+        spec = self.spec.changed({"input.journal": self.folder / f"{journal}.sqlite"})
+        rounds = producer_service.rounds(spec, self.bundle, FolderProducer(list(map(str, files))), threading.Event())
+        given = sum(done.given for done in islice(rounds, chunks))
         rounds.close()
         return given
 
     def score(self, total):
-        return self._run(lambda stop: scorer.rounds(self.kafka, self.bundle, stop), total)
+        return self._run(lambda stop: scorer.rounds(self.spec, self.bundle, stop), total)
 
     def cluster(self, total):
-        return self._run(lambda stop: dispatcher.rounds(self.kafka, self.bundle, Alone(self.bundle), stop), total)
+        return self._run(lambda stop: dispatcher.rounds(self.spec, self.bundle, Alone(self.bundle), stop), total)
 
     def merge(self, total, held=0):
-        return self._run(lambda stop: merger.rounds(self.kafka, self.bundle, self.out, stop), total, held)
+        return self._run(self.merger_rounds, total, held)
+
+    def merger_rounds(self, stop):
+        return merger.rounds(self.spec, self.bundle, ResultFolder(self.spec, self.bundle.identity), stop)
 
     def _run(self, service, total, held=0):
         """Until it has given so many candidates and holds so many, and then to a round in which nothing comes."""
@@ -94,11 +104,20 @@ def services(broker, name, small_unit_model, tmp_path):
     return Services(broker, name, small_unit_model, tmp_path)
 
 
+@pytest.fixture(params=["simulated", "real"])
+def mixed_input(request, night, tmp_path_factory):
+    """A name, and a simulated night with a bad file in front of it; or real folds and real bad files around it."""
+    if request.param == "simulated":
+        (bad := tmp_path_factory.getbasetemp() / "empty.pfd").touch()
+        return request.param, [bad, night]
+    real_data = request.getfixturevalue("real_data")
+    return request.param, [real_data / "pfd", real_data / "phcx", night, *sorted((real_data / "not-folds").iterdir())]
+
+
 @pytest.mark.parametrize("ranks", [1, 3, 5])
-def test_any_number_of_ranks_gives_the_embedded_verdicts(ranks, real_data, night, deployment, start, tmp_path):
-    """On real folds, with the bad files among them, followed by a simulated night."""
-    expected = tmp_path.parent / "real-and-simulated"
-    paths = [real_data / "pfd", real_data / "phcx", night, *sorted((real_data / "not-folds").iterdir())]
+def test_any_number_of_ranks_gives_the_embedded_verdicts(ranks, mixed_input, deployment, start, tmp_path):
+    kind, paths = mixed_input
+    expected = tmp_path.parent / f"embedded-{kind}"
     model = deployment[4:6]
     if not expected.exists():
         sifter("run", *paths, "--out", expected, *model, status=3)
@@ -147,7 +166,7 @@ def test_a_replay_through_kafka_with_tls_and_a_password(archived, sifted, broker
 def test_bad_client_settings_are_named_without_their_values(text, message, tmp_path):
     (tmp_path / "client.toml").write_text(text)
     with pytest.raises(SifterError, match=message) as refusal:
-        Kafka("127.0.0.1:9092", client_file=tmp_path / "client.toml").client_settings()
+        read_client_settings(tmp_path / "client.toml")
     assert "hush" not in str(refusal.value)
 
 
@@ -179,11 +198,12 @@ def test_the_services_one_by_one_with_two_producers(night, services, deployment,
     published = pa.concat_tables(rows.deserialise(m.value) for m in services.messages(VERDICTS)).to_pandas()
     stored = {row["id"]: float(row["score"]) for row in read_csv(out / "verdicts.csv")}
     assert published.groupby("id")["score"].last().to_dict() == stored
+    assert set(published["verdict_reason"][published["verdict"] == "reject"]) == {"low_score"}
     assert len({message.partition for message in services.messages(CANDIDATES)}) == 3
 
 
 def test_messages_that_cannot_be_decoded_become_dead_letters(night, sifted, services):
-    services.produce([night], pieces=2)
+    services.produce([night], chunks=2)
     table = rows.deserialise(services.messages(CANDIDATES)[0].value)
     stamp = json.loads(table.schema.metadata[b"sifter"]) | {"version": 2}
     newer = rows.serialise(table.replace_schema_metadata({"sifter": json.dumps(stamp)}))
@@ -191,11 +211,11 @@ def test_messages_that_cannot_be_decoded_become_dead_letters(night, sifted, serv
         for topic, message in [(CANDIDATES, b"noise"), (CANDIDATES, newer), (SCORES, b""), (VOTES, b"noise")]:
             deployment.publish(topic, message)
     services.produce([night])
-    services.score(420 + 8 + 16)  # The two pieces whose acknowledgements were not yet on disk come twice.
+    services.score(420 + 8 + 16)  # The two chunks whose acknowledgements were not yet on disk come twice.
     services.cluster(420)
     services.merge(420)
     assert_same_verdicts(services.out, sifted)
-    reasons = [(letter["service"], letter["reason"].split(":")[0]) for letter in services.letters()]
+    reasons = [(letter["service"], letter["reason"].split(":")[0]) for letter in services.dead_letters()]
     assert sorted(reasons) == [
         ("clusterer", "not an Arrow stream"),
         ("clusterer", "unknown schema version 2"),
@@ -208,7 +228,7 @@ def test_messages_that_cannot_be_decoded_become_dead_letters(night, sifted, serv
 
 
 def test_messages_published_together_may_overtake_each_other(night, sifted, services, monkeypatch, tmp_path):
-    publish, sizes = Deployment.publish, []
+    publish, sizes = KafkaClient.publish, []
 
     def backwards(deployment, topic, *messages, **options):
         sizes.append(len(messages))
@@ -216,7 +236,7 @@ def test_messages_published_together_may_overtake_each_other(night, sifted, serv
 
     (bad := tmp_path / "empty.pfd").touch()
     services.produce([bad, night])
-    monkeypatch.setattr(Deployment, "publish", backwards)
+    monkeypatch.setattr(KafkaClient, "publish", backwards)
     services.score(420)
     services.cluster(420)
     services.merge(420)
@@ -225,18 +245,76 @@ def test_messages_published_together_may_overtake_each_other(night, sifted, serv
     assert [row["path"] for row in read_csv(services.out / "quarantine.csv")] == [str(bad)]
 
 
+@pytest.mark.parametrize("damaged", [slice(0, 1), slice(-1, None), slice(None)], ids=["first", "last", "all"])
+def test_damaged_scores_lose_no_duplicate_or_quarantined_file(damaged, night, sifted, services, monkeypatch, tmp_path):
+    first, last = tmp_path / "first.pfd", tmp_path / "last.pfd"
+    first.touch()
+    last.touch()
+    services.produce([first, night, shutil.copy(min(night.glob("*.pfd")), tmp_path / "copy.pfd"), last])
+    chunks = [rows.decode_chunk(message.value) for message in services.messages(CANDIDATES)]
+    in_order = sorted((chunk.unit, chunk.files_before) for chunk in chunks if chunk.files)
+
+    def encode(scores):
+        is_damaged = (scores.chunk.unit, scores.chunk.files_before) in in_order[damaged]
+        return b"rot" if is_damaged else encode_scores(scores)
+
+    monkeypatch.setattr(scorer, "encode_scores", encode)
+    services.score(420)
+    services.cluster(420)
+    assert sum(len(done.skipped) for done in services.merge(420)) == 3
+    assert_same_verdicts(services.out, sifted)
+    assert [row["path"] for row in read_csv(services.out / "quarantine.csv")] == [str(first), str(last)]
+    assert "423 files seen = 420 verdicts + 1 duplicates + 2 quarantined" in sifter("status", services.out).stdout
+
+
+def test_services_run_one_by_one_register_the_archive_and_release_a_folder(
+    night, services, deployment, start, tmp_path
+):
+    (beam := tmp_path / "in/beam").mkdir(parents=True)
+    for file in sorted(night.glob("*.pfd"))[:20]:
+        shutil.copy(file, beam)
+    beam.chmod(0)
+    start("produce", beam.parent, *deployment, launcher=UNPRIVILEGED).finish(status=3)
+    running = [start("score", *deployment), start("cluster", *deployment)]
+    running += [
+        start("merge", *deployment, "--out", services.out),
+        start("archive", tmp_path / "kept", *deployment[:4]),
+    ]
+    running[2].until(lambda: count(services.out, "files") == 1, "the quarantined folder")
+    beam.chmod(0o755)
+    start("produce", beam.parent, *deployment).finish()
+    running[2].until(lambda: count(services.out, "candidates") == 20, "the verdicts")
+    running[3].until(lambda: len(list(tmp_path.glob("kept/*.parquet"))) == 3, "the archive")
+    for service in running:
+        service.stop()
+    assert read_csv(services.out / "quarantine.csv") == []
+    shutil.rmtree(beam)
+    rejects = [row["id"] for row in read_csv(services.out / "verdicts.csv") if row["verdict"] == "reject"]
+    with connect(services.out) as connection:
+        assert all(load_record(connection, identity) is not None for identity in rejects)
+    assert len(rejects) > 10
+
+
+def test_a_run_that_the_deployment_refuses_makes_no_result_folder(night, services, deployment, other_model):
+    services.produce(sorted(night.glob("*.pfd"))[:1])
+    for command in (["run", night], ["merge"]):
+        refusal = sifter(*command, "--out", services.out, *deployment, "--model", other_model, status=1).stderr
+        assert "give every service the same --model" in refusal
+        assert not services.out.exists()
+
+
 def test_a_long_run_of_missing_units_is_given_up_at_once(night, services, monkeypatch):
     monkeypatch.setattr(dispatcher, "_GAP_S", 0)
     services.produce(sorted(night.glob("*.pfd"))[:5])
-    pieces = [rows.decode_piece(message.value) for message in services.messages(CANDIDATES)]
+    chunks = [rows.decode_chunk(message.value) for message in services.messages(CANDIDATES)]
     with services.visit() as visit:
-        for piece in sorted(pieces, key=lambda piece: (piece.unit, piece.closes)):
-            visit.publish(CANDIDATES, rows.encode_piece(piece._replace(stream="late", unit=piece.unit + 10**9)))
+        for chunk in sorted(chunks, key=lambda chunk: (chunk.unit, chunk.closes)):
+            visit.publish(CANDIDATES, rows.encode_chunk(chunk._replace(stream="late", unit=chunk.unit + 10**9)))
     services.score(10)
     services.cluster(10)
     services.merge(10)
     assert count(services.out, "streams WHERE unit = 1000000001") == 1
-    assert {(letter["source"], letter["lost"]) for letter in services.letters()} == {
+    assert {(letter["source"], letter["lost"]) for letter in services.dead_letters()} == {
         ("units 0 to 999999999 of stream late", "true")
     }
 
@@ -249,31 +327,31 @@ def test_votes_from_a_partition_that_the_merger_does_not_know(night, services):
     with services.visit() as visit:
         visit.publish(VOTES, encode_votes(stray))
         services.merge(5)
-        assert [letter["reason"] for letter in services.letters()] == ["the candidates have no partition 3"]
+        assert [letter["reason"] for letter in services.dead_letters()] == ["the candidates have no partition 3"]
 
-        next(rounds := merger.rounds(services.kafka, services.bundle, services.out, threading.Event()))
+        next(rounds := services.merger_rounds(threading.Event()))
         with KafkaAdminClient(bootstrap_servers=services.kafka.servers) as admin:
             admin.create_partitions({visit.topics[CANDIDATES].name: 4})
-        until(lambda: visit.count_partitions(CANDIDATES) == 4, "the new partition")
+        until(lambda: len(visit.find_topics()[CANDIDATES].partitions) == 4, "the new partition")
         visit.publish(VOTES, encode_votes(stray))
     with pytest.raises(SifterError, match="has gained partitions"):
         until(lambda: next(rounds).given, "the votes")
-    assert len(services.letters()) == 1
+    assert len(services.dead_letters()) == 1
 
 
 def test_the_dispatcher_commits_only_to_the_oldest_open_window(night, services):
-    services.produce([night], pieces=10)
-    pieces = {(m.partition, m.offset): rows.decode_piece(m.value) for m in services.messages(CANDIDATES)}
-    closed = max(piece.unit for piece in pieces.values() if piece.closes)
+    services.produce([night], chunks=10)
+    chunks = {(m.partition, m.offset): rows.decode_chunk(m.value) for m in services.messages(CANDIDATES)}
+    closed = max(chunk.unit for chunk in chunks.values() if chunk.closes)
     services.cluster(50 * closed)
     committed = {partition.partition: offset for partition, offset in services.committed("clusterer").items()}
     assert closed > 1
-    assert all((offset < committed[p]) == (piece.unit < closed) for (p, offset), piece in pieces.items())
+    assert all((offset < committed[p]) == (chunk.unit < closed) for (p, offset), chunk in chunks.items())
 
 
 def test_the_merger_holds_a_bounded_number_of_scores_across_restarts(night, sifted, services, monkeypatch):
     monkeypatch.setattr(merger, "MOST_PROVISIONAL_UNITS", 1)
-    monkeypatch.setattr("sifter.consumers.inbox._MOST_MESSAGES", 1)
+    monkeypatch.setattr("sifter.wire.consumer._MOST_MESSAGES", 1)
     monkeypatch.setattr(dispatcher, "_SPARE_UNITS", 0)
     services.produce([night])
     services.score(420)
@@ -324,7 +402,7 @@ def test_scores_that_expired_are_reported_and_made_again(night, sifted, services
     services.cluster(420)
     services.merge(420)
     assert_same_verdicts(services.out, sifted)
-    assert ["expired before the merger read them" in letter["reason"] for letter in services.letters()] == [True]
+    assert ["expired before the merger read them" in letter["reason"] for letter in services.dead_letters()] == [True]
 
 
 def test_candidates_that_expired_fail_the_run_and_the_next_run_sends_them_again(
@@ -335,7 +413,7 @@ def test_candidates_that_expired_fail_the_run_and_the_next_run_sends_them_again(
     first = services.messages(CANDIDATES)[0].partition
     services.expire(CANDIDATES, first, 1)
     services.expire(CANDIDATES, first + 1)
-    left = sum(len(rows.decode_piece(message.value).candidates) for message in services.messages(CANDIDATES))
+    left = sum(len(rows.decode_chunk(message.value).candidates) for message in services.messages(CANDIDATES))
     command = ["run", night, "--out", services.out, *deployment]
     output = start(*command).finish(status=1)
     assert "expired before the scorer read them" in output

@@ -86,7 +86,7 @@ def test_every_panel_has_data_and_the_totals_are_the_stores(prometheus, deployme
             until(lambda expression=expression: values(expression), f"data for {panel['title']}: {expression}", 0.25)
     figures = {panel["title"]: panel["targets"][0]["expr"] for panel in panels()}
     with connect(out) as connection:
-        books = results.books(connection)
+        books = results.file_counts(connection)
     for title, number in zip(
         ("Files seen", "Accept", "Review", "Reject", "Duplicates", "Quarantined"), books, strict=True
     ):

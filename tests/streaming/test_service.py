@@ -7,7 +7,7 @@ import numpy as np
 
 from sifter.consumers import service
 from sifter.monitoring.rounds import Round
-from sifter.monitoring.settings import Monitoring
+from sifter.spec.run import Metrics
 
 
 def test_messages_held_only_by_cycles_are_let_go_however_few_they_are(monkeypatch):
@@ -25,7 +25,7 @@ def test_messages_held_only_by_cycles_are_let_go_however_few_they_are(monkeypatc
             held.append(message() is not None)
 
     try:
-        service.serve("scorer", rounds(), Monitoring(metrics=False))
+        service.serve("scorer", rounds(), Metrics(enabled=False))
     finally:
         gc.unfreeze()
     assert held == [False] * 3

@@ -3,16 +3,17 @@
 import os
 import shutil
 import signal
+from functools import partial
 
 import pytest
 from streaming.rig import assert_same_verdicts, count, until
 
-from sifter.formats.files import Reader
-from sifter.producers import feed, watch
-from sifter.producers.inputs import Watch
-from sifter.producers.reading import read_batch
-from sifter.producers.watch import Watcher
-from sifter.stream import Entry, Piece
+from sifter.producers import intake, watch
+from sifter.producers.reading import BatchReader
+from sifter.producers.watch import WatchProducer
+from sifter.spec.run import Watch
+from sifter.stream.batches import Candidates, Entry, Unread
+from sifter.stream.chunks import Chunk
 from support import read_csv, sifter
 
 
@@ -21,11 +22,13 @@ class Follower:
 
     def __init__(self, folder, patience_s=1000):
         self.entries, self._known = [], set()
-        self.watcher = Watcher([str(folder)], patience_s, lambda file: file[:3] in self._known)
+        self.watcher = WatchProducer([str(folder)], patience_s)
 
     def look(self, times=1):
         for _ in range(times):
-            self.entries += self.watcher.hold_back(read_batch(Reader(), list(self.watcher.look()))).entries
+            found = Unread(list(self.watcher.look(lambda file: file[:3] in self._known)))
+            batch = self.watcher.hold_back(BatchReader().read(found))
+            self.entries += [*batch.candidates.entries, *batch.skipped]
             self._known.update(entry[:3] for entry in self.entries)
         return self.entries
 
@@ -82,22 +85,22 @@ def test_a_look_touches_only_a_few_of_the_files_already_there(tmp_path):
     for number in range(3000):
         (tmp_path / f"{number}.pfd").touch()
     asked = []
-    watcher = Watcher([str(tmp_path)], 60, lambda file: not asked.append(file))
-    assert not list(watcher.look())
+    look = partial(WatchProducer([str(tmp_path)], 60).look, lambda file: not asked.append(file))
+    assert not list(look())
     assert len(asked) == 3000
     (tmp_path / "new.pfd").touch()
     for _ in range(5):
         asked.clear()
-        assert not list(watcher.look())
+        assert not list(look())
         assert len(asked) <= watch._SWEEP_FILES + 1
 
 
 def test_a_trickle_cannot_keep_a_candidate_waiting(monkeypatch):
     now = [0]
-    monkeypatch.setattr(feed.time, "monotonic", lambda: now[0])
-    clock, due = feed.IdleClock(Watch(idle_s=10, max_wait_s=60)), []
+    monkeypatch.setattr(intake.time, "monotonic", lambda: now[0])
+    clock, due = intake.FlushClock(Watch(idle_s=10, max_wait_s=60)), []
     for now[0] in range(100, 170, 7):
-        clock.note(Piece("s", 0, 0, 0, [Entry("", 0, 0, "id")], (), [], False))
+        clock.note(Chunk("s", 0, 0, 0, Candidates([Entry("", 0, 0, "id")]), [], False))
         due.append(clock.is_due())
     assert due == [False] * 9 + [True]
 
@@ -121,7 +124,7 @@ def test_a_watched_run_that_is_killed_equals_its_own_replay(folds, small_unit_mo
     drop(folds[:30])
     (folder / "stuck.pfd").write_bytes(folds[0].read_bytes()[:9000])
     running = start(*command, "--idle", 1)
-    running.until(lambda: count(out, "candidates") == 150 and count(out, "files") == 151, "the lull")
+    running.until(lambda: count(out, "candidates") == 150 and count(out, "files") == 151, "the flush")
     drop(folds[30:31])
     running.until(lambda: count(out, "candidates") + count(out, "provisional") == 151, "the last file")
     os.killpg(running.process.pid, signal.SIGTERM)

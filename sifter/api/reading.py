@@ -1,0 +1,52 @@
+"""Read one candidate from Python."""
+
+import os
+from dataclasses import dataclass
+
+from sifter.base.arrays import Bytes, Floats
+from sifter.formats.files import Reader
+from sifter.formats.fold import Header
+from sifter.producers.reading import reduce_file
+from sifter.reduction.record import EVIDENCE, LYON_FEATURES
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """One file, aligned at its best period and DM, and reduced."""
+
+    id: str
+    path: str
+    telescope: str
+    header: Header  # Period, DM, position and so on; NaN where the file does not say.
+    snr: float
+    reduced_chi2: float
+    duty_cycle: float
+    profile: Floats  # (bins,) as in prepfold's .bestprof.
+    time_phase: Floats  # (sub-integrations, bins)
+    freq_phase: Floats  # (sub-bands, bins), lowest frequency first.
+    planes: Bytes  # (2, 64, 64) those two as the networks see them.
+    dm_curve: Floats | None  # (33,) S/N from DM 0 to twice the best DM; None with one sub-band.
+    features: dict[str, float]  # Lyon's eight.
+    evidence: dict[str, float]
+
+
+def read_candidate(path: str | os.PathLike[str]) -> Candidate:
+    """Read a `.pfd`, `.phcx` or `.phcx.gz` file. Raises `BadCandidate`, naming the cause, if it cannot be used."""
+    path = os.path.abspath(path)
+    identity, fold, (record,) = reduce_file(Reader(), path)
+    return Candidate(
+        id=identity,
+        path=path,
+        telescope=fold.telescope,
+        header=Header(*(float(record[name]) for name in Header._fields)),
+        snr=float(record["snr"]),
+        reduced_chi2=float(record["reduced_chi2"]),
+        duty_cycle=float(record["duty_cycle"]),
+        profile=fold.profile,
+        time_phase=fold.time_phase,
+        freq_phase=fold.freq_phase,
+        planes=record["planes"],
+        dm_curve=record["dm_curve"] if record["dm_curve"].any() else None,
+        features=dict(zip(LYON_FEATURES, record["features"].tolist(), strict=True)),
+        evidence=dict(zip(EVIDENCE, record["evidence"].tolist(), strict=True)),
+    )

@@ -1,0 +1,59 @@
+"""Sift files and folders from Python."""
+
+import os
+from collections.abc import Iterable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sifter.pipeline import embedded
+from sifter.scoring.bundle import load_bundle
+from sifter.spec.run import Input, Results, RunSpec
+from sifter.store import results
+from sifter.store.database import connect
+from sifter.store.results import Quarantined, Result
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Sifted:
+    results: list[Result]  # Best first.
+    quarantined: list[Quarantined]
+    duplicates: int
+    model: str
+
+
+def sift(
+    paths: PathLike | Iterable[PathLike],
+    out: PathLike | None = None,
+    *,
+    model: PathLike | None = None,
+    workers: int | None = None,
+    catalogs: Iterable[PathLike] = (),
+    birdies: Iterable[PathLike] = (),
+    pointings: PathLike | None = None,
+) -> Sifted:
+    """Sift files and folders, as `sifter run` does.
+
+    With `out` the results are kept there, and all that it holds is returned. Bad files are returned as quarantined;
+    a missing path or a bad model raises `SifterError`.
+    """
+    named = tuple(os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths))
+    bundle = load_bundle(None if model is None else Path(model))
+    with TemporaryDirectory() if out is None else nullcontext(os.fspath(out)) as folder:
+        destination = Results(
+            Path(folder),
+            catalogs=tuple(map(Path, catalogs)),
+            birdies=tuple(map(Path, birdies)),
+            pointings=Path(pointings) if pointings else None,
+        )
+        embedded.sift(RunSpec(Input(named, workers=workers), results=destination), bundle)
+        with connect(Path(folder)) as connection:
+            return Sifted(
+                list(results.ranked(connection)),
+                list(results.quarantined(connection)),
+                results.file_counts(connection).duplicates,
+                bundle.identity,
+            )

@@ -1,0 +1,51 @@
+"""Write files so that readers see the old file or the new one, and never a part of one."""
+
+import csv
+import os
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from sifter.base.errors import SifterError
+
+
+@contextmanager
+def replacing(path: Path, sole_writer: bool = False, durable: bool = False) -> Iterator[Path]:
+    """Gives a temporary path to write, which takes the place of `path` when the block ends.
+
+    A `sole_writer` always uses the same temporary name, so that killed runs leave one such file at most.
+    A `durable` file is flushed to the disk, so that it outlasts a power cut.
+    """
+    writer = "" if sole_writer else f".{os.getpid()}.{threading.get_ident()}"
+    temporary = path.with_name(f".{path.name}{writer}.part")  # pandas passes over names that begin with a dot.
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield temporary
+            if durable:
+                _flush(temporary)
+            temporary.replace(path)
+            if durable:
+                _flush(path.parent)
+        finally:
+            temporary.unlink(missing_ok=True)
+    except OSError as error:
+        reason = f"{path.parent} is a file" if isinstance(error, FileExistsError) else error.strerror or error
+        raise SifterError(f"cannot write {path}: {reason}") from None
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """The file is UTF-8, and None becomes an empty cell."""
+    with replacing(path, sole_writer=True) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(columns)
+        writer.writerows(rows)

@@ -1,0 +1,85 @@
+"""Merge the CNN's score and the two windows' votes into one score and a verdict."""
+
+from dataclasses import dataclass
+from enum import StrEnum, auto
+
+import numpy as np
+
+from sifter.base.arrays import Floats, Records
+
+ACCEPT, REVIEW, REJECT = VERDICTS = ("accept", "review", "reject")
+
+
+class Reason(StrEnum):
+    """The rule that decided a verdict. The first that applies is the one, in this order."""
+
+    HIGH_SCORE = auto()
+    BOTH_SURE = auto()
+    CNN_SURE = auto()
+    CLUSTERING_SURE = auto()
+    OUTLIER = auto()
+    LOW_SCORE = auto()
+
+
+OUTCOME = np.dtype(
+    [
+        ("verdict", "U6"),
+        ("verdict_reason", f"U{max(map(len, Reason))}"),
+        ("score", "<f8"),
+        ("cnn_score", "<f8"),
+        ("cluster_score", "<f8"),
+        ("outlier", "?"),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class MergeSettings:
+    """The score's log-odds are a weighted sum of the two branches' log-odds."""
+
+    cnn_weight: float
+    cluster_weight: float
+    bias: float
+    accept_score: float = 0.5
+    branch_score: float = 0.96  # From this score the CNN is sure, and gets a review even if it is outvoted.
+    vote_score: float = 0.985  # The same for the clustering, whose votes are coarser.
+    outlier_snr: float = 10.0  # An outlier gets a review if it is at least this bright
+    outlier_score: float = 0.7  # and if either branch gives it at least this score.
+
+
+def probability(log_odds: Floats) -> Floats:
+    return np.exp(-np.logaddexp(0, -log_odds.astype(np.float64)))
+
+
+def log_odds(share: Floats) -> Floats:
+    share = np.clip(share, 1e-4, 1 - 1e-4)
+    return np.log(share / (1 - share))
+
+
+def merge(settings: MergeSettings, cnn_log_odds: Floats, first: Records, second: Records, snr: Floats) -> Records:
+    """One OUTCOME for each candidate, from its votes in the `first` and `second` window that held it.
+
+    Rows of a feature table have NaN for the CNN's log-odds and for S/N.
+    """
+    outcomes = np.zeros(len(snr), OUTCOME)
+    unscored = np.isnan(cnn_log_odds)
+    cnn_log_odds = np.where(unscored, 0.0, cnn_log_odds.astype(np.float64))
+    outcomes["cnn_score"] = cnn_score = np.where(unscored, np.nan, probability(cnn_log_odds))
+    outcomes["cluster_score"] = cluster_score = (first["score"] + second["score"]) / 2
+    outcomes["outlier"] = outlier = first["outlier"] | second["outlier"]
+    outcomes["score"] = score = probability(
+        settings.cnn_weight * cnn_log_odds + settings.cluster_weight * log_odds(cluster_score) + settings.bias
+    )
+    cnn_is_sure, clustering_is_sure = cnn_score >= settings.branch_score, cluster_score >= settings.vote_score
+    is_faint, higher_score = snr < settings.outlier_snr, np.fmax(cnn_score, cluster_score)
+    rules = [
+        (score >= settings.accept_score, ACCEPT, Reason.HIGH_SCORE),
+        (cnn_is_sure & clustering_is_sure, REVIEW, Reason.BOTH_SURE),
+        (cnn_is_sure, REVIEW, Reason.CNN_SURE),
+        (clustering_is_sure, REVIEW, Reason.CLUSTERING_SURE),
+        (outlier & ~is_faint & (higher_score >= settings.outlier_score), REVIEW, Reason.OUTLIER),
+    ]
+    conditions, verdicts, reasons = zip(*rules, strict=True)
+    outcomes["verdict"] = np.select(conditions, verdicts, REJECT)
+    outcomes["verdict_reason"] = np.select(conditions, reasons, Reason.LOW_SCORE)
+    return outcomes

@@ -1,0 +1,36 @@
+"""A store's few named values, such as the model that it belongs to. They are in its `settings` table."""
+
+from pathlib import Path
+
+from sifter.base.errors import SifterError
+from sifter.store.database import DATABASE, Connection, connect
+
+MODEL = "model"
+KAFKA_NAME = "name"  # The prefix of the topics that `sifter run --kafka` uses for this folder.
+
+
+def get_property(connection: Connection, name: str) -> str | None:
+    row = connection.execute("SELECT value FROM settings WHERE name = ?", (name,)).fetchone()
+    return str(row[0]) if row else None
+
+
+def set_property(connection: Connection, name: str, value: str) -> None:
+    with connection:
+        connection.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (name, value))
+
+
+def stored_property(folder: Path, name: str) -> str | None:
+    """As `get_property`, for a folder that may have no store yet."""
+    if not (folder / DATABASE).exists():
+        return None
+    with connect(folder) as connection:
+        return get_property(connection, name)
+
+
+def check_model(owner: str | None, model: str) -> None:
+    """Refuse any model but the store's owner, if it has one."""
+    if owner not in (None, model):
+        raise SifterError(
+            f"these results were made with model {owner}, not {model}, and scores of two models do not compare: "
+            "choose another folder, give --model the bundle that made them, or run `sifter change-model`"
+        )

@@ -1,0 +1,174 @@
+"""What a run writes to the store, and what it asks of it in order to add only what is new."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from sifter.base.arrays import Floats, Records
+from sifter.reduction.record import SCALARS, is_from_table
+from sifter.scoring.verdicts import OUTCOME, REJECT, VERDICTS
+from sifter.store.database import Connection, connect
+from sifter.store.properties import MODEL, check_model, get_property, set_property
+from sifter.store.reports import write_reports
+from sifter.store.schema import DETAILS
+from sifter.stream.batches import Candidates, Entry
+
+_SAMPLED_REJECTS = "00"  # Rejects whose id begins so, one in 256, keep their planes.
+_PLACE = ("number", "id", "path", "stream", "unit", "position", "model", "telescope", "observation")
+_COLUMNS = (*_PLACE, *(OUTCOME.names or ()), *SCALARS)
+_INSERT = f"INSERT INTO candidates ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
+_HALF_MAX = float(np.finfo(np.float16).max)
+
+
+@contextmanager
+def open_writer(folder: Path, model: str) -> Iterator["StoreWriter"]:
+    """Make or upgrade the folder's store, and claim it for the model. The caller holds the folder's lock."""
+    with connect(folder, write=True) as connection:
+        check_model(get_property(connection, MODEL), model)
+        set_property(connection, MODEL, model)
+        yield StoreWriter(folder, connection, model)
+
+
+class StoreWriter:
+    """Its changes take effect at the end of the caller's `transaction`."""
+
+    def __init__(self, folder: Path, connection: Connection, model: str) -> None:
+        self._folder, self.connection, self.model = folder, connection, model
+
+    def transaction(self) -> AbstractContextManager[object]:
+        return self.connection
+
+    def flush_every_commit(self) -> None:
+        """Make commits outlast a power cut, for a caller that lets go of its own copy of what is stored."""
+        self.connection.execute("PRAGMA synchronous = FULL")
+
+    def write_tables(self) -> None:
+        write_reports(self.connection, self._folder)
+
+    def has_file(self, file: Entry) -> bool:
+        """Whether this file, unchanged, has a verdict. A quarantined file has none, since its fault may have passed."""
+        query = "SELECT 1 FROM files JOIN candidates USING (id) WHERE files.path = ? AND size = ? AND mtime_ns = ?"
+        return self._finds(query, os.fsencode(file.path), file.size, file.mtime_ns)
+
+    def has_candidate(self, identity: str) -> bool:
+        return self._finds("SELECT 1 FROM candidates WHERE id = ?", identity)
+
+    def _finds(self, query: str, *values: object) -> bool:
+        """Look-ups share one transaction until the next commit, since taking its lock costs more than a look-up."""
+        if not self.connection.in_transaction:
+            self.connection.execute("BEGIN")
+        return bool(self.connection.execute(query, values).fetchone())
+
+    def last_number(self) -> int:
+        return int(self.connection.execute("SELECT coalesce(max(number), 0) FROM candidates").fetchone()[0])
+
+    def last_unit(self, stream: str) -> int:
+        """The number of the stream's last stored unit, or -1."""
+        (unit,) = self.connection.execute("SELECT unit FROM streams WHERE stream = ?", (stream,)).fetchone() or (-1,)
+        return int(unit)
+
+    def last_points(self, stream: str) -> Floats:
+        """The (candidates, dimensions) points of the stream's last stored unit."""
+        query = "SELECT size, points FROM streams WHERE stream = ?"
+        size, points = self.connection.execute(query, (stream,)).fetchone() or (0, b"")
+        return np.frombuffer(points, "<f4").reshape(size, -1 if size else 0)
+
+    def add_archive(self, folder: Path) -> None:
+        """Note an archive in which the planes of this store's rejects can be found."""
+        self.connection.execute("INSERT OR IGNORE INTO archives VALUES (?)", (os.fsencode(folder.absolute()),))
+
+    def release_listable_folders(self, paths: Iterable[str]) -> None:
+        """Take out of quarantine the folders under `paths` that can now be listed, even if they are empty."""
+        tops = tuple(os.fsencode(os.path.join(os.path.abspath(path), "")) for path in paths)
+        quarantined = self.connection.execute("SELECT path FROM files WHERE id = ''").fetchall()
+        ours = [path for (path,) in quarantined if (path + b"/").startswith(tops)]
+        folders = [(path,) for path in ours if os.path.isdir(path) and not _is_closed(path)]
+        self.connection.executemany("DELETE FROM files WHERE path = ? AND id = ''", folders)
+
+    def add_files(self, files: Sequence[Entry]) -> None:
+        """A file leaves quarantine when a later reading of it is added, and a folder when a file from it is.
+
+        That is how a merger, which may not see the input at all, learns that a folder can be listed again.
+        """
+        rows = [(os.fsencode(f.path), f.id, f.size, f.mtime_ns, f.reason or None, f.seen_ns) for f in files]
+        latest = max((file.seen_ns for file in files), default=0)
+        folders = [(path, latest) for path in _folders_above(files) if not _is_closed(path)]
+        release = "DELETE FROM files WHERE path = ? AND id = '' AND seen_ns <= ?"
+        self.connection.executemany(release, [(row[0], row[-1]) for row in rows] + folders)
+        self.connection.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?)", rows)
+
+    def rows_to_keep(self, judged: Candidates) -> list[int]:
+        """The rows of a unit that are new to the store, or that beat what it holds.
+
+        Two streams may bring the same candidate. Whichever comes first, the one kept has the better verdict, or
+        failing that the higher score, or the first path.
+        """
+        ids = json.dumps([entry.id for entry in judged.entries])
+        query = "SELECT key, verdict, score, candidates.path FROM json_each(?) JOIN candidates ON candidates.id = value"
+        beaten = set()
+        for row, verdict, score, path in self.connection.execute(query, (ids,)):
+            outcome = judged["outcomes"][row]
+            ours = VERDICTS.index(outcome["verdict"]), -outcome["score"], os.fsencode(judged.entries[row].path)
+            if ours >= (VERDICTS.index(verdict), -score, path):
+                beaten.add(row)
+        return [row for row in range(len(judged)) if row not in beaten]
+
+    def add_unit(self, stream: str, unit: int, judged: Candidates, rows: list[int]) -> None:
+        """Store all of a unit's files, and the candidates in `rows`, in place of the unit's provisional scores."""
+        points = judged["points"].astype("<f4").tobytes() if judged else b""
+        self.connection.execute(
+            "INSERT OR REPLACE INTO streams VALUES (?, ?, ?, ?)", (stream, unit, len(judged), points)
+        )
+        self.connection.execute("DELETE FROM provisional WHERE stream = ? AND unit <= ?", (stream, unit))
+        self.add_files(judged.entries)
+        if rows:
+            self._add_candidates(stream, unit, rows, judged.take(rows))
+
+    def _add_candidates(self, stream: str, unit: int, positions: list[int], judged: Candidates) -> None:
+        entries, records, outcomes = judged.entries, judged["records"], judged["outcomes"]
+        first = self.last_number() + 1
+        numbers = range(first, first + len(judged))
+        query = "DELETE FROM candidates WHERE id IN (SELECT value FROM json_each(?)) RETURNING number"
+        replaced = self.connection.execute(query, (json.dumps([entry.id for entry in entries]),)).fetchall()
+        for table in ("details", "planes"):
+            self.connection.executemany(f"DELETE FROM {table} WHERE number = ?", replaced)
+
+        places = (
+            (number, e.id, os.fsencode(e.path), stream, unit, position, self.model, e.telescope, e.observation)
+            for number, position, e in zip(numbers, positions, entries, strict=True)
+        )
+        rows = zip(places, outcomes.tolist(), records[list(SCALARS)].tolist(), strict=True)
+        # SQLite stores NaN as NULL.
+        self.connection.executemany(_INSERT, (place + outcome + scalars for place, outcome, scalars in rows))
+
+        arrays = np.empty(len(judged), DETAILS)
+        for name in DETAILS.fields or ():
+            arrays[name] = np.clip(records[name], -_HALF_MAX, _HALF_MAX)
+        clusters, points = judged["second_votes"]["cluster"].tolist(), judged["points"].astype("<f4")
+        details = zip(numbers, clusters, _blobs(points), _blobs(arrays), strict=True)
+        self.connection.executemany("INSERT INTO details VALUES (?, ?, ?, ?)", details)
+
+        sampled = np.array([entry.id.startswith(_SAMPLED_REJECTS) for entry in entries])
+        with_planes = np.flatnonzero((sampled | (outcomes["verdict"] != REJECT)) & ~is_from_table(records)).tolist()
+        self.connection.executemany(
+            "INSERT INTO planes VALUES (?, ?)", ((first + i, records["planes"][i].tobytes()) for i in with_planes)
+        )
+
+
+def _folders_above(files: Sequence[Entry]) -> set[bytes]:
+    parents = map(Path, {file.path.rpartition("/")[0] for file in files})
+    return {os.fsencode(folder) for parent in parents for folder in (parent, *parent.parents)}
+
+
+def _is_closed(folder: bytes) -> bool:
+    """Whether this machine has that folder and may not list it."""
+    return os.path.isdir(folder) and not os.access(folder, os.R_OK, effective_ids=True)
+
+
+def _blobs(rows: Floats | Records) -> list[bytes]:
+    data, step = rows.tobytes(), rows.nbytes // len(rows)
+    return [data[start : start + step] for start in range(0, len(data), step)]

@@ -1,0 +1,83 @@
+"""An archive: a folder of Parquet parts that holds a stream whole, records and all."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from sifter.base.arrays import Records
+from sifter.base.atomic import replacing
+from sifter.stream.chunks import Chunk
+from sifter.wire import rows
+from sifter.wire.rows import Undecodable
+
+_PART_FILES = 8192  # A part is a unit, unless duplicate and quarantined files swell the unit past this.
+
+
+class ArchiveWriter:
+    """A part appears whole or not at all, and its name follows from its place in the stream.
+
+    So chunks may come twice, and units in any order, as long as each unit's chunks first come in order.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._open: dict[str, dict[tuple[int, bool], pa.Table]] = {}
+
+    def add(self, chunk: Chunk) -> bool:
+        """Returns whether the chunk's part is now on the disk."""
+        name = part_name(chunk)
+        if (self._folder / name).exists():
+            self._open.pop(name, None)
+            return True
+        self._open.setdefault(name, {})[chunk.files_before, chunk.closes] = rows.to_table(chunk)
+        fills_part = (chunk.files_before + chunk.files) // _PART_FILES > chunk.files_before // _PART_FILES
+        if not (chunk.closes or fills_part):
+            return False
+        self._write(name, pa.concat_tables(table for _, table in sorted(self._open.pop(name).items())))
+        return True
+
+    def _write(self, name: str, table: pa.Table) -> None:
+        with replacing(self._folder / name, sole_writer=True, durable=True) as temporary, temporary.open("wb") as file:
+            pq.write_table(
+                rows.stamped(table),
+                file,
+                use_dictionary=["stream", "kind", "telescope", "observation"],
+                write_statistics=["seen"],
+                write_page_checksum=True,
+            )
+
+
+def part_name(chunk: Chunk) -> str:
+    return f"{chunk.stream}-{chunk.unit:010d}-{chunk.files_before // _PART_FILES:06d}.parquet"
+
+
+def list_parts(folder: Path) -> dict[str, list[Path]]:
+    """Each stream's parts, in order."""
+    streams: dict[str, list[Path]] = {}
+    for path in sorted(folder.glob("[!._]*-*-*.parquet")):
+        streams.setdefault(path.name.partition("-")[0], []).append(path)
+    return streams
+
+
+def read_part(path: Path, columns: list[str] | None = None) -> pa.Table:
+    try:
+        with path.open("rb") as file, pq.ParquetFile(file, page_checksum_verification=True) as part:
+            rows.read_stamp(part.schema_arrow, rows.SCHEMA, {})
+            return part.read(columns, use_threads=False)
+    except (Undecodable, pa.ArrowException, OSError) as error:
+        raise Undecodable(f"cannot read {path}: {error}") from None
+
+
+def find_record(folders: Iterable[Path], identity: str, unit: int = 0) -> Records | None:
+    """A candidate's (1,) record from the first of these archives that has it. Parts of that unit are tried first."""
+    parts = [path for folder in folders for paths in list_parts(folder).values() for path in paths]
+    wanted = (pc.field("id") == identity) & (pc.field("kind") == rows.CANDIDATE)
+    for path in sorted(parts, key=lambda path: f"-{unit:010d}-" not in path.name):
+        with suppress(Undecodable):
+            if len(read_part(path, ["id", "kind"]).filter(wanted)):
+                return rows.to_records(read_part(path).filter(wanted)[:1])
+    return None
