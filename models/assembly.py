@@ -20,7 +20,7 @@ from sifter.scoring.verdicts import MergeSettings, log_odds, probability
 _MAX_WINDOW_EFFECT = 0.19  # The most by which a candidate's company may move its score.
 # On simulated folds the vote adds next to nothing to the CNN, but on real ones it holds back some of its mistakes.
 _LEAST_VOTE_WEIGHT = 0.2
-_RIDGE = 0.05  # In examples. It keeps the weights finite when the held-out examples part perfectly.
+_RIDGE = 0.05  # This penalty keeps the weights finite when the held-out examples separate perfectly.
 
 
 def assemble(

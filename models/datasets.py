@@ -40,7 +40,7 @@ ABOUT = np.dtype(
 
 
 class Injections(NamedTuple):
-    each: int = 0  # So many into each non-pulsar that can take one.
+    each: int = 0  # So many pulsars are injected into each non-pulsar that can take one.
     seed: int = 0
     snr: Callable[[Generator], float] = draw_snr
 

@@ -34,7 +34,7 @@ class Evaluation:
     budget: int
     branches: dict[str, Metrics]
     reviewed: dict[str, int]  # How many of each class got the verdict `review`.
-    slices: dict[str, dict[str, Metrics]]  # Of the merged verdict, by telescope, period and S/N.
+    slices: dict[str, dict[str, Metrics]]  # The merged verdict's metrics, by telescope, period and S/N.
     sensitivity: dict[str, dict[str, Estimate]]  # The share of injections accepted, by kind of pulsar and S/N.
 
     def as_json(self) -> dict[str, Any]:

@@ -45,7 +45,7 @@ class Item(NamedTuple):
     is_pulsar: bool
     source: str = ""
     content: Fold | Records | None = None
-    id: str = ""  # Of the file that a record was made from.
+    id: str = ""  # A record carries the id of the file that it was made from.
     fault: str = ""  # Why it cannot be used.
 
 

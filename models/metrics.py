@@ -27,7 +27,7 @@ class Metrics(NamedTuple):
     f1: Estimate
     average_precision: Estimate
     recall_at_budget: Estimate
-    false_alarms_per_million: Estimate  # Of non-pulsars.
+    false_alarms_per_million: Estimate  # This is per million non-pulsars.
 
     @property
     def mistakes(self) -> int:
@@ -64,7 +64,7 @@ def measure(is_pulsar: Bools, scores: Floats, passed: Bools, budget: int) -> Met
 
 
 def _average_precision(is_pulsar: Bools, scores: Floats) -> Estimate:
-    """From candidates sorted best first, with a bootstrap interval."""
+    """The candidates must be sorted best first. The interval is a bootstrap's."""
     if is_pulsar.all() or not is_pulsar.any():
         return Estimate(math.nan, math.nan, math.nan)
     # Only the thresholds at which a pulsar is passed count, so resample how many of each class lie between them.

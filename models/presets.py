@@ -15,7 +15,7 @@ class CnnPreset:
     l2: float
     batch_size: int
     epochs: int
-    peak_learning_rate: float | None  # Of a cosine schedule; None is Adam's constant default.
+    peak_learning_rate: float | None  # This is a cosine schedule's peak. None is Adam's constant default.
     mixed_pulsars: float  # Made by mixing three, for each real one.
 
 
@@ -31,9 +31,9 @@ class FusionPreset:
     """With one sub-class for each label and no `dimensions`, this is the paper's DCA."""
 
     statistics: Statistics
-    subclasses: tuple[int, int]  # Of non-pulsars and of pulsars.
+    subclasses: tuple[int, int]  # The non-pulsars and the pulsars are split into so many.
     dimensions: int | None  # Kept after whitening within the sub-classes.
-    references: int  # At most.
+    references: int  # The model keeps at most so many.
     nonpulsar_references: bool
 
 

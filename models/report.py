@@ -17,7 +17,7 @@ from sifter.reduction.planes import IMAGE_UNIT, IMAGE_ZERO
 from sifter.reduction.record import LYON_FEATURES
 from sifter.scoring.verdicts import ACCEPT
 
-_SHOWN = 24  # Of each kind of mistake.
+_SHOWN = 24  # So many mistakes of each kind are drawn.
 _STYLE = """
 body { font: 15px system-ui, sans-serif; max-width: 76em; margin: 2em auto; padding: 0 1em; color: #222 }
 table { border-collapse: collapse; margin: 1.2em 0 }

@@ -16,7 +16,7 @@ from sifter.sources import sky
 # Unnamed pulsars are taken for one if their DMs agree and their periods are in a simple ratio. Joining two
 # different ones costs little, so the tolerances are wide.
 _RATIOS = np.unique([a / b for a in range(1, 9) for b in range(1, 21)])
-_PERIOD_TOLERANCE = 1.5e-4  # For the Earth's motion and an orbit.
+_PERIOD_TOLERANCE = 1.5e-4  # This allows for the Earth's motion and an orbit.
 _DM_TOLERANCE = 0.025
 _HARMONIC_REACH_DEG = 2.0  # Farther apart only equal periods count, or chance ratios would chain a whole survey.
 _SAME_START_DAYS = 5 / 86400

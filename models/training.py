@@ -16,7 +16,7 @@ from sifter.models.splits import deal_folds
 from sifter.reduction.record import is_from_table
 from sifter.scoring.bundle import Bundle
 
-_HELD_OUT_SHARE = 0.08  # Of the simulated examples.
+_HELD_OUT_SHARE = 0.08  # This share of the simulated examples calibrates the merge.
 _FOLDS = 5
 _FUSION_EXAMPLES = 40_000
 _REAL_SHARE = 0.25  # Real examples are repeated until they make this much of an epoch,
@@ -27,9 +27,9 @@ _MOST_REPEATS = 20  # but no more often than this.
 class Recipe:
     preset: str = "default"
     seed: int = 0
-    simulated: int = 0  # Examples to mix in. Not for feature tables, nor is `base`.
-    base: Bundle | None = None  # To fine-tune.
-    epochs: int | None = None  # Of the CNN, in place of the preset's.
+    simulated: int = 0  # So many examples are mixed in. Feature tables use neither this nor `base`.
+    base: Bundle | None = None  # This bundle is fine-tuned, if there is one.
+    epochs: int | None = None  # The CNN trains for so many, in place of the preset's number.
 
 
 def train_on(

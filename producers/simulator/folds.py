@@ -21,7 +21,7 @@ def draw_fold(night: Night, index: int) -> tuple[Fold, Truth]:
 
 
 def draw_file(night: Night, index: int) -> tuple[str, bytes, Truth]:
-    """Its file's name and content."""
+    """A candidate's file name, the file's content, and the truth about it."""
     rng = night.generator(index)
     name, scene, pointing, truth = night.draw(rng, index)
     return f"{name}.pfd", to_pfd(rng, scene, pointing, name), truth

@@ -30,7 +30,7 @@ _SKY_DEG_PER_S = 360 / 86164.09
 _MOST_DETECTIONS = 12
 _KIND_SHARES = (0.55, 0.12, 0.15, 0.10, 0.08)
 _BIRDIES = 15
-_BIRDIE_SHARE = 0.7  # Of the periodic and narrow-band interference.
+_BIRDIE_SHARE = 0.7  # This share of the periodic and narrow-band interference recurs.
 
 
 def _beam_offsets_deg() -> Floats:
@@ -96,7 +96,7 @@ class Night:
     shape: Shape
     sky: Sky
     slots: Ints  # (candidates,) each one's segment and beam, in order of time.
-    detections: dict[int, Detection]  # By candidate; the rest are not pulsars.
+    detections: dict[int, Detection]  # The key is a candidate's index. All other candidates are not pulsars.
     birdies_s: Floats  # The periods of the site's interference.
 
     def generator(self, index: int) -> Generator:

@@ -16,7 +16,7 @@ _SIGMA_PER_FWHM = 0.4247
 class Pulsar(NamedTuple):
     period_s: float
     dm: float
-    phases: Floats  # Of the profile's Gaussian components, in turns.
+    phases: Floats  # The centres of the profile's Gaussian components, in turns.
     widths: Floats  # Their full widths at half height, in turns.
     heights: Floats
     scattering: float  # The tail's length at the band's centre, in turns.
@@ -62,7 +62,8 @@ def draw_period_ratio(rng: Generator, pulsar: Pulsar) -> Fraction:
 def as_found(rng: Generator, pulsar: Pulsar, receiver: Receiver, shape: Shape, ratio: Fraction, snr: float) -> Setup:
     """The fold at the period and DM that a search settles on, which are a little off."""
     exact = Setup(receiver, shape, pulsar.period_s * ratio, pulsar.dm)
-    error_turns = min(pulsar.width / ratio, 0.5) * (1.5 / snr + 0.03)  # As drift in time, and as sweep in the band.
+    # An error shows as drift in time, or as sweep in the band.
+    error_turns = min(pulsar.width / ratio, 0.5) * (1.5 / snr + 0.03)
     period_s = exact.period_s * (1 + rng.normal(0, error_turns) * exact.period_s / receiver.duration_s)
     dm = max(pulsar.dm + rng.normal(0, error_turns) / exact.turns_per_dm[0], 0.0)
     return Setup(receiver, shape, period_s, dm)

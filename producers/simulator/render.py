@@ -14,7 +14,7 @@ from sifter.producers.simulator.draws import Spectra, complex_noise
 from sifter.producers.simulator.scenes import Scene
 from sifter.producers.simulator.setups import Setup
 
-_SAMPLE_MEAN, _SAMPLE_DEVIATION = 128.0, 16.0  # Of 8-bit data.
+_SAMPLE_MEAN, _SAMPLE_DEVIATION = 128.0, 16.0  # These are usual for 8-bit data.
 
 
 class Pointing(NamedTuple):
@@ -60,7 +60,7 @@ def to_pfd(rng: Generator, scene: Scene, pointing: Pointing, name: str) -> bytes
     receiver, (subints, subbands, bins) = setup.receiver, setup.shape
     samples = round(receiver.duration_s / subints / receiver.sample_s)
     cell_deviation = _SAMPLE_DEVIATION * math.sqrt(samples / bins)
-    variance = 4 * (setup.response @ setup.response) / 2 / bins**2  # Of a bin of the profile, as `to_bins` gives it.
+    variance = 4 * (setup.response @ setup.response) / 2 / bins**2  # This is one bin's, as `to_bins` gives it.
     share = independent_share(setup.period_s / (bins * receiver.sample_s))
     cube = to_bins(setup, _draw_cube(rng, scene)) * cell_deviation * math.sqrt(subints * subbands * share / variance)
 

@@ -9,7 +9,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def compiled(function: Function) -> Function:
-    """For a function at the top of its module. The compiled code is cached on disk.
+    """Decorates a function at the top level of its module. The compiled code is cached on disk.
 
     Sums may be reordered so that they vectorise, but NaN and infinity keep their meaning. numba notices a change
     only in a function's own file, so compiled code calls only compiled code of the same module.
@@ -28,13 +28,13 @@ class _Loop:
     def _dispatcher(self) -> Any:
         import numba.extending
 
-        typeof = numba.extending.typeof_impl  # Asked when one loop calls another.
+        typeof = numba.extending.typeof_impl  # numba asks this for a type when one loop calls another.
         typeof.register(_Loop, lambda loop, context: typeof(loop._dispatcher, context))
         dispatcher = numba.njit(
             nogil=True,
             error_model="numpy",
             fastmath={"reassoc", "contract", "nsz"},
-            forceinline=True,  # Else fresh and cached callers may reach differently optimised copies, and differ.
+            forceinline=True,  # Without this, freshly compiled code and cached code can give different bits.
         )(self._function)
         with suppress(RuntimeError):  # Neither the install nor the home folder is writable: compile at every start.
             dispatcher.enable_caching()

@@ -23,7 +23,7 @@ MAX_BYTES = 64 << 20
 MAX_LINE = 1 << 16  # Characters.
 # A line or a cell takes far more memory than its bytes, so a file may have one for each so many bytes of its limit.
 _BYTES_A_LINE, _BYTES_A_CELL = 64, 8
-_MAX_COLUMNS = 1 << 14  # As many as a spreadsheet has.
+_MAX_COLUMNS = 1 << 14  # A spreadsheet has no more.
 _LONGEST_UNIT = 40
 _SEPARATORS = ["\t", ";", "|", ",", " "]
 _SAMPLED_LINES, _SAMPLED_CHARACTERS = 200, 8000  # The header and the separator are found from the start of a file.
@@ -35,7 +35,7 @@ _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
 class Row(NamedTuple):
-    line: int  # From 1.
+    line: int  # Lines are counted from 1.
     cells: list[str]
 
 

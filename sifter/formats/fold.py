@@ -17,7 +17,7 @@ class Header(NamedTuple):
     period_s: float  # Barycentric where known, otherwise topocentric.
     period_topo_s: float
     period_bary_s: float
-    period_derivative: float  # In the frame of `period_s`.
+    period_derivative: float  # It is in the same frame as `period_s`.
     dm: float  # pc / cm^3
     mjd: float  # Start of the observation; topocentric where known.
     duration_s: float

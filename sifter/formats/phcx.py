@@ -65,7 +65,7 @@ def _gunzip(data: bytes) -> bytes:
         member = isal_zlib.decompressobj(16 + isal_zlib.MAX_WBITS)
         try:
             text += member.decompress(data, MAX_PHCX_BYTES + 1 - len(text))
-        except isal_zlib.error as error:  # type: ignore[misc]  # Its stub has an instance for the class.
+        except isal_zlib.error as error:  # type: ignore[misc]  # isal's type stub declares `error` wrongly.
             raise BadCandidate(f"damaged gzip data: {error}") from None
         if len(text) > MAX_PHCX_BYTES:
             raise BadCandidate(f"the gzip data unpacks to more than the limit of {MAX_PHCX_BYTES >> 20} MiB")

@@ -4,8 +4,8 @@ import errno
 import json
 import socket
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from wsgiref.simple_server import WSGIServer
+from contextlib import contextmanager, suppress
+from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from prometheus_client import CollectorRegistry, make_wsgi_app, start_http_server
@@ -14,6 +14,19 @@ from sifter.base.errors import SifterError
 from sifter.monitoring.health import Health
 from sifter.monitoring.targets import PORTS
 from sifter.spec.run import Metrics
+
+
+class _QuietHandler(WSGIRequestHandler):
+    """A client that breaks off or falls silent must neither hold a thread nor put a traceback in the log."""
+
+    timeout = 10
+
+    def handle(self) -> None:
+        with suppress(ConnectionError, TimeoutError):
+            super().handle()
+
+    def log_message(self, format: str, *args: object) -> None:
+        """Requests are not logged."""
 
 
 @contextmanager
@@ -33,6 +46,7 @@ def serving(settings: Metrics, health: Health, registry: CollectorRegistry) -> I
 
     with _listen(settings, PORTS[health.service] if settings.port is None else settings.port, registry) as server:
         server.set_app(app)
+        server.RequestHandlerClass = _QuietHandler
         host = socket.gethostname() if settings.host in ("0.0.0.0", "::") else settings.host
         try:
             yield f"{f'[{host}]' if ':' in host else host}:{server.server_port}"

@@ -13,7 +13,7 @@ _MOST_BYTES = 1 << 16
 
 
 def probe(address: str) -> dict[str, Any]:
-    """Its health report, or one in the same shape that says that it is down."""
+    """The service's health report. If it does not answer, a report of the same shape says that it is down."""
     if not is_address(address):
         raise SifterError(f"a service's address is HOST:PORT, such as 127.0.0.1:9641, not {address!r}")
     down: dict[str, Any] = {"address": address, "state": "down", "stages": {}}

@@ -20,7 +20,7 @@ class Recovered(NamedTuple):
 
 
 def recover(connection: Connection, candidate: Stored) -> Recovered | None:
-    """None for a row of a feature table, which never had a record."""
+    """Returns None for a row of a feature table, which has no fold."""
     details, planes = candidates.arrays(connection, candidate.number)
     if details is None or candidate.period_s is None:
         return None

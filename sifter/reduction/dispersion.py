@@ -7,7 +7,7 @@ from sifter.base.compiling import compiled
 from sifter.formats.fold import DISPERSION_S
 from sifter.reduction.planes import SIZE
 
-CURVE_POINTS = 33  # From DM 0 to twice the best DM.
+CURVE_POINTS = 33  # The curve runs from DM 0 to twice the best DM.
 # Extra sweep across the band, in pulse widths.
 NEAR_WIDTHS = (-8.0, -4.0, -3.0, -2.0, -1.0, -0.5, 0.5, 1.0, 2.0, 3.0, 4.0, 8.0)
 _TRIALS = CURVE_POINTS + len(NEAR_WIDTHS)

@@ -7,7 +7,7 @@ from sifter.base.compiling import compiled
 
 SIZE = 64
 IMAGE_ZERO = 80  # An image's value at a row's mean.
-IMAGE_UNIT = 20  # Its steps for one root-mean-square of the plane.
+IMAGE_UNIT = 20  # An image's value rises by so much for one root-mean-square of the plane.
 LOUDEST_ROW = 2.0  # In median rows: louder ones are turned down to this, so that interference hides nothing.
 
 

@@ -39,7 +39,7 @@ class Access:
 
     @classmethod
     def for_host(cls, host: str) -> "Access":
-        """With a new token, unless only this machine can connect."""
+        """A new token is required, unless only this machine can connect."""
         return cls(host, None if is_loopback(host) else secrets.token_urlsafe(24))
 
     def url(self, port: int) -> str:

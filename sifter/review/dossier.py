@@ -25,7 +25,7 @@ class Dossier(NamedTuple):
     findings: list[Finding]
     panels: Panels | None
     missing: str  # Why the plot is not whole.
-    listed: Listed | None  # Its source.
+    listed: Listed | None  # The source that the candidate belongs to, if any.
 
 
 def compile_dossier(

@@ -31,7 +31,7 @@ class Target(NamedTuple):
     position: str | None
     ra_deg: float | None
     dec_deg: float | None
-    period_s: float | None  # As folded.
+    period_s: float | None  # The period at which it was folded.
     period_frame: str | None
     period_derivative: float | None
     epoch_mjd: float | None  # The start of the observation.
@@ -39,13 +39,13 @@ class Target(NamedTuple):
     dm: float | None
     snr: float | None
     catalogue_match: str | None
-    plot: str  # From the sheet's folder.
+    plot: str  # The path is relative to the sheet's folder.
     prepfold: str | None
     path: str
 
 
 def write_followup(connection: Connection, folder: Path, grouping: Grouping, top: int, sheet: Path) -> None:
-    """With a plot of each target beside it."""
+    """Write the sheet, and a plot of each target in a folder beside it."""
     from sifter.review.figure import save_png
 
     pointings = PointingIndex(load_knowledge(folder).pointings)
@@ -106,7 +106,7 @@ def _describe(candidate: Stored, listed: Listed | None, labels: set[str], pointi
 
 
 def _prepfold_command(candidate: Stored, name: str, period_s: float, topocentric: bool) -> str:
-    """To be run in the folder of the raw data."""
+    """The command is to be run in the folder of the raw data."""
     words = ["prepfold", *(["-topo"] if topocentric else []), "-p", f"{period_s:.12g}"]
     for option, value in (("-pd", candidate.period_derivative), ("-dm", candidate.dm and max(candidate.dm, 0))):
         words += [option, f"{value:.6g}"] if value else []

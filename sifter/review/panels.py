@@ -9,7 +9,7 @@ from sifter.base.arrays import Bytes, Floats
 from sifter.pipeline.records import Recovered
 from sifter.reduction.planes import IMAGE_ZERO, SIZE
 
-_TRIALS = 41  # In period and in its derivative.
+_TRIALS = 41  # So many periods, and as many derivatives, are tried.
 _HARMONICS = 24
 
 
@@ -30,7 +30,7 @@ class Image(NamedTuple):
 
 
 class Panels(NamedTuple):
-    """None where there is nothing to draw."""
+    """A panel is None if there is nothing to draw in it."""
 
     profile: Curve  # Two turns.
     dm_curve: Curve | None = None  # S/N against DM.

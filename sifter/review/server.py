@@ -148,7 +148,7 @@ def _add_page(app: FastAPI) -> None:
 
 
 def listen(host: str, port: int, or_next: bool) -> socket.socket:
-    """With `or_next`, on the first free port from this one up."""
+    """Open the listening socket. With `or_next`, the first free port from this one up is taken."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     last = port + (_PORTS_TRIED if or_next else 0)
     while True:
@@ -160,12 +160,12 @@ def listen(host: str, port: int, or_next: bool) -> socket.socket:
                 raise SifterError(f"cannot listen on {plain(host)}, port {port}: {reason}") from None
             port += 1
         else:
-            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or each answer waits 40 ms for an ACK.
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # This saves each answer a 40 ms wait.
             return listener
 
 
 def serve(app: FastAPI, listener: socket.socket) -> None:
-    """Until interrupted."""
+    """Serve the page until the process is interrupted."""
     config = uvicorn.Config(
         app, log_level="warning", access_log=False, proxy_headers=False, timeout_graceful_shutdown=2
     )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sifter.base.errors import SifterError
 from sifter.formats.delimited import Row, Table, is_number, read_text
 
-MAX_BIRDIES = 100_000  # With their harmonics.
+MAX_BIRDIES = 100_000  # Each harmonic counts as one.
 _MAX_BYTES = 8 << 20
 _HIGHEST_HZ = 1e12
 _OTHER_COLUMNS = re.compile(r"width.*freq|period.*width", re.IGNORECASE)

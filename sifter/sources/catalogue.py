@@ -190,7 +190,9 @@ def _parse_position(path: Path, ra: _Value, dec: _Value) -> tuple[float, float, 
         return sky.parse_position(ra.text, dec.text)
     except ValueError as error:
         if dec.text != "0":
-            _parse_position(path, ra, _Value(ra.line, "0"))  # To blame the right line.
+            _parse_position(
+                path, ra, _Value(ra.line, "0")
+            )  # This blames the right ascension's line if that is at fault.
         raise fault(path, dec.line, str(error)) from None
 
 

@@ -37,7 +37,7 @@ _BLOCK = 256
 class Match(NamedTuple):
     name: str
     period_ratio: str  # The candidate's period over the pulsar's.
-    period_offset: float  # From that ratio, as a share of the period.
+    period_offset: float  # How far the period is from that ratio, as a share of the period.
     dm_offset: float | None
     separation_deg: float | None
     chance: float  # The number of pulsars expected to match so well by coincidence.
@@ -46,7 +46,7 @@ class Match(NamedTuple):
 
 class KnownPulsars:
     def __init__(self, pulsars: Iterable[Pulsar]) -> None:
-        """Of two with one name the later is kept."""
+        """If two pulsars have the same name, the later one is kept."""
         unique = sorted({pulsar.name: pulsar for pulsar in pulsars}.values())
         self.names = [pulsar.name for pulsar in unique]
         columns = np.array([pulsar[1:] for pulsar in unique], np.float64).reshape(-1, len(Pulsar._fields) - 1)

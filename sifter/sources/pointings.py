@@ -20,7 +20,7 @@ _WORD_END = re.compile(r"[^0-9a-z]|$")
 
 class Pointing(NamedTuple):
     observation: str  # Without folders, in lower case.
-    beam: int | None  # None for every beam.
+    beam: int | None  # None means that the row is for every beam.
     ra_deg: float
     dec_deg: float
 

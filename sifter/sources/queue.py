@@ -43,7 +43,7 @@ class Queue(NamedTuple):
 
 
 class _Group(NamedTuple):
-    members: list[tuple[np.void, Fraction]]  # With each one's period over the first's, which is the leader.
+    members: list[tuple[np.void, Fraction]]  # Each has its period over that of the leader, which is first.
     matches: list[Match]  # These are the leader's matches.
 
 

@@ -15,11 +15,12 @@ class StoreCheckpoint:
 
     def __init__(self, store: StoreWriter) -> None:
         self._store = store
+        self._had_verdicts = store.last_number() > 0
         self._unstored_ids: set[str] = set()
         self._ids_by_unit: dict[int, list[str]] = defaultdict(list)
 
     def has_file(self, file: Entry) -> bool:
-        return self._store.has_file(file)
+        return self._had_verdicts and self._store.has_file(file)
 
     def is_new(self, stream: str, identity: str) -> bool:
         if identity in self._unstored_ids or self._store.has_candidate(identity):

@@ -57,7 +57,7 @@ class Grouping(NamedTuple):
     pointed: int | None = None  # How many candidates have their position from the pointing table, if there is one.
 
     def by_member(self) -> dict[int, tuple[Listed, Member]]:
-        """By candidate number."""
+        """Each member and its source, by the member's number in the store."""
         return {member.number: (listed, member) for listed in self.sources for member in listed.source.members}
 
 

@@ -58,8 +58,15 @@ class Candidates:
     def join(several: Sequence["Candidates"]) -> "Candidates":
         """One after another. They must all have the same columns."""
         names = several[0].columns if several else ()
-        columns = {name: np.concatenate([some[name] for some in several]) for name in names}
+        columns = {name: _concatenate([some[name] for some in several]) for name in names}
         return Candidates([entry for some in several for entry in some.entries], columns)
+
+
+def _concatenate(arrays: list[NDArray[Any]]) -> NDArray[Any]:
+    """NumPy copies records one field at a time. As plain bytes they are copied several times faster."""
+    kind = arrays[0].dtype
+    plain = np.dtype((np.void, kind.itemsize))
+    return np.concatenate([array.view(plain) for array in arrays]).view(kind)
 
 
 class Unread(NamedTuple):

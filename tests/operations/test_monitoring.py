@@ -5,6 +5,7 @@ import logging
 import re
 import shutil
 import socket
+import struct
 from collections import Counter
 from contextlib import ExitStack
 
@@ -133,6 +134,17 @@ def test_the_health_endpoint_fails_when_stuck_and_an_orderly_end_withdraws_the_a
         assert "is stuck: no round" in sifter("status", "--service", address, "--check", status=1).stdout
         assert get(address, "/other")[0] == 404
     assert announced(tmp_path) == {}
+
+
+def test_a_client_that_breaks_off_leaves_nothing_in_the_log(tmp_path, capfd):
+    with monitor(Metrics(port=0, file=target_file(tmp_path, "scorer")), "scorer"):
+        address = announced(tmp_path)["scorer"]
+        for request in (b"", b"GET /met", b"GET /metrics HTTP/1.0\r\n\r\n"):
+            with socket.create_connection(address.split(":")) as client:
+                client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))  # Closing resets it.
+                client.sendall(request)
+        assert get(address, "/health")[0] == 200
+    assert capfd.readouterr().err == ""
 
 
 def test_a_taken_port_is_an_error_only_if_it_was_asked_for(tmp_path, monkeypatch):
