@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-import numpy as np
 from kafka import TopicPartition
 
-from sifter.base.arrays import Records
+from sifter.base.arrays import Records, join_rows
 from sifter.base.errors import SifterError
 from sifter.consumers.jobs import Fused, Groups, Job, Unfused
 from sifter.consumers.streams import FollowedStream
@@ -140,7 +139,7 @@ class Dispatcher:
             rows, own_records = self._unfused.popleft()
             chosen.append(rows)
             records.append(own_records)
-        return (Unfused(np.concatenate(records)), partial(_fill_points, chosen)) if chosen else None
+        return (Unfused(join_rows(records)), partial(_fill_points, chosen)) if chosen else None
 
     def _collect(self, wait_s: float) -> bool:
         """Take the groups' answers, waiting up to so long for the first. Returns whether there were any."""

@@ -11,7 +11,7 @@ import xxhash
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from sifter.base.arrays import Bools, Ints, Records
+from sifter.base.arrays import Bools, Ints, Records, join_rows, take_rows
 from sifter.base.errors import BadCandidate, SifterError
 from sifter.base.progress import OnProgress, ignore
 from sifter.base.text import printable
@@ -65,7 +65,7 @@ class Dataset:
         return bool(is_from_table(self.records).any())
 
     def take(self, rows: Ints | Bools) -> "Dataset":
-        return Dataset(self.records[rows], self.about[rows], self.faults)
+        return Dataset(take_rows(self.records, rows), self.about[rows], self.faults)
 
 
 def load_dataset(
@@ -98,7 +98,7 @@ def load_dataset(
                 raise SifterError(
                     f"{printable(first.name)} and {printable(item.name)} are the same but differ in label"
                 )
-    dataset = Dataset(np.concatenate(records), np.array(about, ABOUT), faults)
+    dataset = Dataset(join_rows(records), np.array(about, ABOUT), faults)
     if items and not about:
         raise SifterError(f"none of the {len(items):,} labelled candidates can be used: {': '.join(faults[0])}")
     if dataset.is_table and not is_from_table(dataset.records).all():
@@ -136,7 +136,7 @@ def _load(reader: Reader, injections: Injections, item: Item) -> _Loaded:
     rng = np.random.default_rng([injections.seed, _shorten(identity)])
     snrs = [injections.snr(rng) for _ in range(injections.each if not item.is_pulsar and can_inject(fold) else 0)]
     records += [reduce(inject(rng, fold, snr)) for snr in snrs]
-    return _Loaded(_shorten(identity), np.concatenate(records), fold.telescope, fold.observation, snrs)
+    return _Loaded(_shorten(identity), join_rows(records), fold.telescope, fold.observation, snrs)
 
 
 def _shorten(identity: str) -> int:

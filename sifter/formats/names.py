@@ -8,12 +8,14 @@ from sifter.base.errors import SifterError
 
 SIDECAR_SUFFIXES = (".bestprof", ".png", ".polycos", ".ps")
 
-# FAST names its files TARGET_MODE-Mnn_NNNN, and its targets include the clusters M10 to M19.
-_NOT_A_TARGET = r"(?=[_.-])(?![_-](?i:tracking|drifting|snapshot|onoff|swift|multibeam|arcdrift))"
+# FAST names its files TARGET_MODE-Mnn_NNNN, and its targets include the clusters M10 to M19. So what comes before a
+# mode is no beam, and M10 to M19 after an underscore are beams only if a mode comes before them.
+_MODE = "(?i:tracking|drifting|snapshot)"
+_FAST_BEAM = rf"(?:-M(0[1-9]|1\d)|_M(0[1-9])|{_MODE}_M(1\d))(?=[_.-])(?![_-]{_MODE})"
 # The first of these that matches gives the beam. `.*` makes a pattern find the last match in the name.
 _BEAM_PATTERNS = [
     re.compile(r"(?i:(?<!multi)beam)[_-]?(\d{1,4})(?!\d)"),  # LOFAR's BEAM10, and Parkes's beam_09.
-    re.compile(rf"^.*(?:-M(0[1-9]|1\d)|_M(0[1-9])|_M(1\d)(?=_0\d\d\d)){_NOT_A_TARGET}"),  # FAST's -M01 to -M19.
+    re.compile(f"^.*{_FAST_BEAM}"),  # FAST's -M01 to -M19.
     re.compile(r"\d\.(\d\d)\.fil"),  # HTRU's date-time.05.fil.
 ]
 

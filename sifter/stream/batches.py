@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
+
+from sifter.base.arrays import join_rows, take_rows
 
 # Each stage adds its columns to those of the stages before it.
 Column = Literal[
@@ -51,22 +52,15 @@ class Candidates:
         """The candidates in these rows, which must be in ascending order."""
         if len(rows) == len(self):
             return self
-        columns = {name: column[list(rows)] for name, column in self.columns.items()}
+        columns = {name: take_rows(column, list(rows)) for name, column in self.columns.items()}
         return Candidates([self.entries[row] for row in rows], columns)
 
     @staticmethod
     def join(several: Sequence["Candidates"]) -> "Candidates":
         """One after another. They must all have the same columns."""
         names = several[0].columns if several else ()
-        columns = {name: _concatenate([some[name] for some in several]) for name in names}
+        columns = {name: join_rows([some[name] for some in several]) for name in names}
         return Candidates([entry for some in several for entry in some.entries], columns)
-
-
-def _concatenate(arrays: list[NDArray[Any]]) -> NDArray[Any]:
-    """NumPy copies records one field at a time. As plain bytes they are copied several times faster."""
-    kind = arrays[0].dtype
-    plain = np.dtype((np.void, kind.itemsize))
-    return np.concatenate([array.view(plain) for array in arrays]).view(kind)
 
 
 class Unread(NamedTuple):

@@ -22,9 +22,10 @@ _MODEL_KEY, _ARCHIVE_KEY = b"#model", b"#archive"
 def join_deployment(settings: Kafka, service: str, model: str, stop: threading.Event) -> Iterator[KafkaClient]:
     """Connect to Kafka as a service that runs a model. A deployment belongs to the model of its first service."""
     with connect_to_kafka(settings, service, stop) as kafka:
-        if not _claims(kafka):
-            kafka.publish(STATE, model.encode(), key=_MODEL_KEY)
         claims = _claims(kafka)
+        if not claims:
+            kafka.publish(STATE, model.encode(), key=_MODEL_KEY)
+            claims = _claims(kafka)
         if claims[-1] != claims[0]:  # Two services raced, and compaction would keep the loser's claim.
             kafka.publish(STATE, claims[0], key=_MODEL_KEY)
         owner = claims[0].decode(errors="replace")

@@ -14,6 +14,7 @@ from sifter.formats.names import find_beam
         ("GC_M10_0001_snapshot-M12_0002.pfd", 12),
         ("FAST-M13_tracking_0001.pfd", None),
         ("FAST_M13_DM30.10_ACCEL_Cand_1.pfd", None),
+        ("J1641+3627_M13_0001.pfd", None),
         ("Parkes_M15_beam_07.pfd", 7),
         ("GC_M14_2009-01-02-03:04:05.11.fil_sigproc.phcx.gz", 11),
         ("multibeam_2023_scan-M04.pfd", 4),

@@ -1,6 +1,7 @@
 """Coverage-guided fuzzing of the parsers, with atheris: `make fuzz`, or `PYTHONPATH=tests python -m fuzz --help`."""
 
 import argparse
+import importlib
 import inspect
 import os
 import random
@@ -19,7 +20,7 @@ _SIFTED = 64  # One input in so many is taken through a whole run.
 _PARSERS = (
     *("formats.pfd", "formats.phcx", "formats.delimited", "formats.features", "formats.labels"),
     *("sources.catalogue", "sources.birdies", "sources.pointings", "sources.sky"),
-    *("producers.rows", "consumers.messages"),
+    *("wire.rows", "wire.messages"),
 )
 
 
@@ -31,7 +32,7 @@ def fuzz(name, folder, seconds, seed):
     from fuzz.damage import damage
     from fuzz.targets import TARGETS
 
-    for module in (sys.modules[f"sifter.{parser}"] for parser in _PARSERS):
+    for module in (importlib.import_module(f"sifter.{parser}") for parser in _PARSERS):
         own = [thing for thing in vars(module).values() if getattr(thing, "__module__", "") == module.__name__]
         members = [member for thing in own if isinstance(thing, type) for member in vars(thing).values()]
         for function in filter(inspect.isfunction, own + members):
