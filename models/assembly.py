@@ -43,7 +43,8 @@ def assemble(
     )
     if preset.prior_odds is None:
         return bundle
-    cluster_score = stages.judge(bundle, held_out.records)["cluster_score"]
+    first, second = stages.vote_on_all(bundle, stages.fuse(bundle, held_out.records))
+    cluster_score = (first["score"] + second["score"]) / 2
     branches = np.column_stack([np.nan_to_num(stages.score(bundle, held_out.records)), log_odds(cluster_score)])
     merging = fit_merge(branches, held_out.is_pulsar, preset.prior_odds, preset.voting)
     return replace(bundle, merging=merging if cnn else replace(merging, cnn_weight=0.0))

@@ -76,7 +76,7 @@ def to_pfd(rng: Generator, scene: Scene, pointing: Pointing, name: str) -> bytes
         subbands, receiver.channels, receiver.lowest_mhz, channel_mhz, 0.0, setup.dm * frequency * bins
     )
     for j, delay in enumerate(delays):
-        cube[:, j] = np.roll(cube[:, j], int(delay), axis=1)
+        cube[:, j] = np.roll(cube[:, j], math.floor(delay + 0.5), axis=1)
 
     period = (setup.period_s, 0.0, 0.0)
     fields = pfd.Pfd(

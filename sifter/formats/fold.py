@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from sifter.base.arrays import Floats
+from sifter.formats.cube import Cube
 
 DISPERSION_S = 1 / 0.000241  # Delay in seconds at 1 MHz for a DM of 1; PRESTO's value, exactly.
 
@@ -26,17 +27,6 @@ class Header(NamedTuple):
     centre_mhz: float
     bandwidth_mhz: float
     beam: float  # A whole number.
-
-
-class Cube(NamedTuple):
-    """Every profile as it was folded, with the whole-bin shifts that align them at the best period and DM.
-
-    Profile (i, j) is aligned by rolling it `subint_shifts[i] - subband_shifts[j]` bins towards later phases.
-    """
-
-    profiles: Floats  # (sub-integrations, sub-bands, bins)
-    subint_shifts: Floats
-    subband_shifts: Floats
 
 
 class Fold(NamedTuple):

@@ -7,7 +7,8 @@ import numpy as np
 from sifter.base.arrays import Floats
 from sifter.base.compiling import compiled
 from sifter.base.errors import BadCandidate
-from sifter.formats.fold import DISPERSION_S, Cube, Fold, Header
+from sifter.formats.cube import Cube, sum_planes
+from sifter.formats.fold import DISPERSION_S, Fold, Header
 from sifter.formats.pfd import PROFILE_MEAN, PROFILE_VARIANCE, SAMPLES, Pfd, Triple
 
 _MAX_SHIFT_BINS = 1e15  # Beyond this a double no longer counts whole bins.
@@ -36,11 +37,11 @@ def align(pfd: Pfd) -> Fold:
         raise BadCandidate(
             f"the header's DM ({pfd.dm:g}), band, period derivatives or sample count give no finite alignment"
         )
-    time_phase, freq_phase = _sum_cube(pfd.cube, subint_shifts, subband_shifts)
+    cube = Cube(pfd.cube, subint_shifts, subband_shifts)
+    time_phase, freq_phase = sum_planes(cube)
     chi2, samples, counts_events = _statistics(time_phase, pfd.stats)
     freedom = (bins - 1) * (1.0 if counts_events else independent_share(period / (bins * pfd.sample_s)))
     header = _header(pfd, samples * pfd.sample_s)
-    cube = Cube(pfd.cube, subint_shifts, subband_shifts)
     return Fold(header, time_phase, freq_phase, band_mhz, chi2 / freedom, pfd.telescope, pfd.observation, cube)
 
 
@@ -74,10 +75,9 @@ def _header(pfd: Pfd, duration_s: float) -> Header:
 
 
 @compiled
-def _round_shifts(shifts: Floats) -> None:
-    """Round in place as prepfold does. If any shift is absurd, the first becomes NaN."""
+def _mark_if_absurd(shifts: Floats) -> None:
+    """If any shift is absurd, the first becomes NaN."""
     for i in range(len(shifts)):
-        shifts[i] = np.floor(shifts[i] + 0.5)
         if not abs(shifts[i]) < _MAX_SHIFT_BINS:
             shifts[0] = np.nan
 
@@ -86,13 +86,13 @@ def _round_shifts(shifts: Floats) -> None:
 def dispersion_shifts(
     subbands: int, channels: int, lowest_mhz: float, width_mhz: float, v_over_c: float, dm_bins_per_s: float
 ) -> tuple[Floats, Floats]:
-    """Each sub-band's reference frequency (its top channel, Doppler-shifted) and its delay in whole bins."""
+    """Each sub-band's reference frequency (its top channel, Doppler-shifted) and its delay in bins."""
     band_mhz, shifts = np.zeros(subbands), np.zeros(subbands)
     top_mhz = (lowest_mhz + (channels - 1) * width_mhz) * (1 + v_over_c)
     for j in range(subbands if subbands > 1 else 0):
         mhz = band_mhz[j] = (lowest_mhz + ((j + 1) * (channels // subbands) - 1) * width_mhz) * (1 + v_over_c)
         shifts[j] = DISPERSION_S * dm_bins_per_s * (1 / (mhz * mhz) - 1 / (top_mhz * top_mhz))
-    _round_shifts(shifts)
+    _mark_if_absurd(shifts)
     return band_mhz, shifts
 
 
@@ -102,32 +102,8 @@ def _drift_shifts(subints: int, subint_s: float, drift: Triple, bins: int) -> Fl
     for i in range(subints):
         t = np.float64(np.float32(i * subint_s))  # prepfold keeps the start times in single precision.
         shifts[i] = bins * t * (drift[0] + t * (drift[1] / 2 + t * drift[2] / 6))
-    _round_shifts(shifts)
+    _mark_if_absurd(shifts)
     return shifts
-
-
-@compiled
-def _sum_cube(cube: Floats, subint_shifts: Floats, subband_shifts: Floats) -> tuple[Floats, Floats]:
-    """One pass. Each profile is added whole, at its offset, to rows of twice the length, which wrap at the end."""
-    subints, subbands, bins = cube.shape
-    wide = np.zeros((subints + subbands, 2 * bins))
-    earlier = np.zeros(subbands, np.int64)
-    for j in range(subbands):
-        earlier[j] = int(subband_shifts[j]) % bins
-    for i in range(subints):
-        later = int(subint_shifts[i]) % bins
-        for j in range(subbands):
-            start = later - earlier[j]
-            offset = np.uint64(start + bins if start < 0 else start)  # Unsigned indices need no wrap-around test.
-            for b in range(bins):
-                value, to = cube[i, j, b], offset + np.uint64(b)
-                wide[i, to] += value
-                wide[subints + j, to] += value
-    rows = np.empty((subints + subbands, bins))
-    for row in range(subints + subbands):
-        for b in range(bins):
-            rows[row, b] = wide[row, b] + wide[row, bins + b]
-    return rows[:subints], rows[subints:]
 
 
 @compiled

@@ -34,7 +34,20 @@ _BAND = slice(_TIME.stop, _TIME.stop + len(pulse.MEASURES))
 _DISPERSION = slice(_BAND.stop, None)
 _LOWEST_DM = 1.0  # No radio pulsar is known below 2. This one bit is all that the networks learn of the DM itself.
 
-SCALARS = (*Header._fields, "snr", "reduced_chi2", "duty_cycle")
+# What cleaning and refining found. Each is NaN in a record of a release that did neither, and where it cannot be known.
+REFINEMENT = (
+    "period_error_s",  # Errors are one standard deviation.
+    "dm_error",
+    "acceleration_m_s2",  # Along the line of sight, away from us, as the mean over the observation.
+    "acceleration_error_m_s2",
+    "jerk_m_s3",
+    "masked_share",  # The share of the file's data that was masked.
+    "period_multiple",  # The file was folded at so many times `period_s`.
+    "file_period_s",  # These three are the values before cleaning and refining.
+    "file_dm",
+    "file_snr",
+)
+SCALARS = (*Header._fields, "snr", "reduced_chi2", "duty_cycle", *REFINEMENT)
 RECORD = np.dtype(
     [
         *((name, "<f8") for name in SCALARS),
@@ -54,6 +67,11 @@ _VIEWS = [
 
 
 def reduce(fold: Fold, out: Records | None = None) -> Records:
+    """The (1,) record of the cleaned and refined fold."""
+    return reduce_as_filed(fold, out)
+
+
+def reduce_as_filed(fold: Fold, out: Records | None = None) -> Records:
     """(1,) record. Nothing but the header depends on the pulse's phase, the baseline or the gain.
 
     `out` is a record of zeros to fill. It is left so if the fold is refused.
@@ -99,7 +117,7 @@ def reduce(fold: Fold, out: Records | None = None) -> Records:
     evidence[:5] = math.log1p(min(max(snr, 0), 100)), math.log(width / SIZE), subints > 1, subbands > 1, undispersed
     pulse.moments(profile, 255.0, features[:4])
     pulse.moments(curve, 1.0, features[4:])
-    scalars[:] = (*header, snr, reduced_chi2, width / SIZE)
+    scalars[:] = (*header, snr, reduced_chi2, width / SIZE, *[math.nan] * 7, header.period_s, header.dm, snr)
     return records
 
 

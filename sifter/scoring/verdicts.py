@@ -41,10 +41,18 @@ class MergeSettings:
     cluster_weight: float
     bias: float
     accept_score: float = 0.5
+    # The thresholds on a branch apply to its own probability, at the odds of its training.
     branch_score: float = 0.96  # From this score the CNN is sure, and gets a review even if it is outvoted.
     vote_score: float = 0.985  # The same for the clustering, whose votes are coarser.
     outlier_snr: float = 10.0  # An outlier gets a review if it is at least this bright
     outlier_score: float = 0.7  # and if either branch gives it at least this score.
+
+    def branch_probability(self, branch_log_odds: Floats) -> Floats:
+        """A branch's score on the merged score's footing, which is what that would be if the other branch agreed.
+
+        So the merged score always lies between the two branches' scores.
+        """
+        return probability((self.cnn_weight + self.cluster_weight) * branch_log_odds + self.bias)
 
 
 def probability(log_odds: Floats) -> Floats:
@@ -64,8 +72,10 @@ def merge(settings: MergeSettings, cnn_log_odds: Floats, first: Records, second:
     outcomes = np.zeros(len(snr), OUTCOME)
     unscored = np.isnan(cnn_log_odds)
     cnn_log_odds = np.where(unscored, 0.0, cnn_log_odds.astype(np.float64))
-    outcomes["cnn_score"] = cnn_score = np.where(unscored, np.nan, probability(cnn_log_odds))
-    outcomes["cluster_score"] = cluster_score = (first["score"] + second["score"]) / 2
+    cnn_score = np.where(unscored, np.nan, probability(cnn_log_odds))
+    cluster_score = (first["score"] + second["score"]) / 2
+    outcomes["cnn_score"] = np.where(unscored, np.nan, settings.branch_probability(cnn_log_odds))
+    outcomes["cluster_score"] = settings.branch_probability(log_odds(cluster_score))
     outcomes["outlier"] = outlier = first["outlier"] | second["outlier"]
     outcomes["score"] = score = probability(
         settings.cnn_weight * cnn_log_odds + settings.cluster_weight * log_odds(cluster_score) + settings.bias

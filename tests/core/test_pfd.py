@@ -146,7 +146,7 @@ def test_statistics_that_we_do_not_use_may_be_nan():
 
 def test_the_cube_and_its_shifts_give_the_planes():
     fold = Reader().read(str(SYNTHETIC / "pulsar.pfd"))[1]
-    profiles, subint_shifts, subband_shifts = fold.cube
+    profiles, subint_shifts, subband_shifts = fold.cube[0], *(np.floor(shifts + 0.5) for shifts in fold.cube[1:])
     aligned = np.empty_like(profiles)
     for i, j in np.ndindex(profiles.shape[:2]):
         aligned[i, j] = np.roll(profiles[i, j], int(subint_shifts[i] - subband_shifts[j]))
