@@ -7,27 +7,40 @@ from sifter.base.arrays import Bytes, Floats
 from sifter.formats.files import Reader
 from sifter.formats.fold import Header
 from sifter.producers.reading import reduce_file
-from sifter.reduction.record import EVIDENCE, LYON_FEATURES
+from sifter.reduction.record import EVIDENCE, LYON_FEATURES, REFINEMENT
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """One file, aligned at its best period and DM, and reduced."""
+    """One file, cleaned, refined and reduced. A number that cannot be known is NaN.
+
+    `profile`, `time_phase`, `freq_phase` and `reduced_chi2` are the file's own, at its best period and DM.
+    """
 
     id: str
     path: str
     telescope: str
-    header: Header  # Period, DM, position and so on; NaN where the file does not say.
+    header: Header  # The refined period and DM, the position and so on.
     snr: float
     reduced_chi2: float
     duty_cycle: float
     profile: Floats  # (bins,) as in prepfold's .bestprof.
     time_phase: Floats  # (sub-integrations, bins)
     freq_phase: Floats  # (sub-bands, bins), lowest frequency first.
-    planes: Bytes  # (2, 64, 64) those two as the networks see them.
+    planes: Bytes  # (2, 64, 64) the refined fold's two planes, as the networks see them.
     dm_curve: Floats | None  # (33,) S/N from DM 0 to twice the best DM; None with one sub-band.
     features: dict[str, float]  # Lyon's eight.
     evidence: dict[str, float]
+    period_error_s: float  # Errors are one standard deviation.
+    dm_error: float
+    acceleration_m_s2: float  # Along the line of sight, away from us.
+    acceleration_error_m_s2: float
+    jerk_m_s3: float
+    masked_share: float  # The share of the file's data that was masked.
+    period_multiple: float  # The file was folded at so many times `header.period_s`.
+    file_period_s: float  # These three are the values before cleaning and refining.
+    file_dm: float
+    file_snr: float
 
 
 def read_candidate(path: str | os.PathLike[str]) -> Candidate:
@@ -49,4 +62,5 @@ def read_candidate(path: str | os.PathLike[str]) -> Candidate:
         dm_curve=record["dm_curve"] if record["dm_curve"].any() else None,
         features=dict(zip(LYON_FEATURES, record["features"].tolist(), strict=True)),
         evidence=dict(zip(EVIDENCE, record["evidence"].tolist(), strict=True)),
+        **{name: float(record[name]) for name in REFINEMENT},
     )

@@ -40,6 +40,7 @@ class Stored(NamedTuple):
     score: float
     cnn_score: float | None
     cluster_score: float
+    shared_footing: int  # Whether those two are on the footing of `score`, and not at the odds of training.
     outlier: int
     period_s: float | None
     period_topo_s: float | None
@@ -56,6 +57,17 @@ class Stored(NamedTuple):
     snr: float | None
     reduced_chi2: float | None
     duty_cycle: float | None
+    period_error_s: float | None
+    dm_error: float | None
+    acceleration_m_s2: float | None
+    acceleration_error_m_s2: float | None
+    jerk_m_s3: float | None
+    masked_share: float | None
+    period_multiple: float | None
+    file_period_s: float | None
+    file_dm: float | None
+    file_snr: float | None
+    time_series: int | None
 
 
 class Placed(NamedTuple):

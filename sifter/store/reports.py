@@ -44,6 +44,7 @@ class SourceRow(NamedTuple):
     beam: int | None
     ra_deg: float | None
     dec_deg: float | None
+    time_series: int | None
 
 
 def write_reports(connection: sqlite3.Connection, folder: Path) -> None:
@@ -79,6 +80,7 @@ def source_rows(connection: sqlite3.Connection, folder: Path, grouping: Grouping
                 *best[:8],
                 source.ra_deg,
                 source.dec_deg,
+                best.time_series,
             )
         )
 

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sifter.base.text import printable
 from sifter.scoring.verdicts import VERDICTS
@@ -30,6 +30,19 @@ class Result(NamedTuple):
     source_id: str | None = None
     known_pulsar: str | None = None
     period_ratio: str | None = None
+    verdict_reason: str | None = None
+    model: str | None = None
+    time_series: int | None = None
+    period_error_s: float | None = None
+    dm_error: float | None = None
+    acceleration_m_s2: float | None = None
+    acceleration_error_m_s2: float | None = None
+    jerk_m_s3: float | None = None
+    masked_share: float | None = None
+    period_multiple: float | None = None
+    file_period_s: float | None = None
+    file_dm: float | None = None
+    file_snr: float | None = None
 
 
 class Quarantined(NamedTuple):
@@ -50,19 +63,27 @@ class FileCounts(NamedTuple):
     quarantined: int
 
 
+_OF_SOURCE = ("source_id", "known_pulsar", "period_ratio")  # These come from the grouping, and the rest from the row.
+_SOURCE_START = Result._fields.index(_OF_SOURCE[0])
+_RANKED = f"""SELECT {", ".join("NULL" if name in _OF_SOURCE else name for name in Result._fields)}, number
+              FROM candidates ORDER BY score DESC, id LIMIT ?"""
+
+
 def ranked(connection: sqlite3.Connection, limit: int = -1) -> Iterator[Result]:
     """Best first."""
     with snapshot(connection):  # A query that has begun keeps its view of the store.
         members = current_grouping(connection, folder_of(connection)).by_member()
-        rows = connection.execute(
-            """SELECT number, id, path, verdict, score, cnn_score, cluster_score, outlier, period_s, dm, snr,
-                      reduced_chi2, mjd, ra_deg, dec_deg, beam
-               FROM candidates ORDER BY score DESC, id LIMIT ?""",
-            (limit,),
-        )
+        rows = connection.execute(_RANKED, (limit,))
     grouped = {n: (listed.id, listed.known_pulsar, member.period_ratio) for n, (listed, member) in members.items()}
-    alone = None, None, None
-    return (Result._make((row[1], printable(row[2]), *row[3:], *grouped.get(row[0], alone))) for row in rows)
+
+    def as_result(row: tuple[Any, ...]) -> Result:
+        values = list(row)
+        number, values[1] = values.pop(), printable(row[1])
+        if number in grouped:
+            values[_SOURCE_START : _SOURCE_START + len(_OF_SOURCE)] = grouped[number]
+        return Result._make(values)
+
+    return map(as_result, rows)
 
 
 def quarantined(connection: sqlite3.Connection) -> Iterator[Quarantined]:

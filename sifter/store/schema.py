@@ -23,6 +23,12 @@ _REASON_IN_VERSION_1 = """
          ELSE 'outlier' END
 """
 
+# Version 1 did not refine, so its period, DM and S/N are the file's. Each file value is written to a column of its own
+# and read from one that falls back on those, which spares an upgrade the rewriting of every row.
+WRITTEN_AS = {"file_period_s": "period_as_filed_s", "file_dm": "dm_as_filed", "file_snr": "snr_as_filed"}
+# A fold with one sub-band has no known frequency. A row of a feature table has no period either.
+_IS_TIME_SERIES = "CASE WHEN period_s IS NOT NULL THEN centre_mhz IS NULL END"
+
 # Step n takes a store from version n to n + 1. A released step is never edited.
 MIGRATIONS = (
     """
@@ -107,12 +113,37 @@ MIGRATIONS = (
     -- The default is the reason for nearly every older verdict, so few rows have to be written again.
     ALTER TABLE candidates ADD COLUMN verdict_reason TEXT NOT NULL DEFAULT 'low_score';
     UPDATE candidates SET verdict_reason = {_REASON_IN_VERSION_1} WHERE verdict != 'reject';
+
+    -- 1 if `cnn_score` and `cluster_score` are on the footing of `score`, and 0 if they are at the odds of training.
+    ALTER TABLE candidates ADD COLUMN shared_footing INTEGER NOT NULL DEFAULT 0;
+
+    ALTER TABLE candidates ADD COLUMN period_error_s REAL;
+    ALTER TABLE candidates ADD COLUMN dm_error REAL;
+    ALTER TABLE candidates ADD COLUMN acceleration_m_s2 REAL;
+    ALTER TABLE candidates ADD COLUMN acceleration_error_m_s2 REAL;
+    ALTER TABLE candidates ADD COLUMN jerk_m_s3 REAL;
+    ALTER TABLE candidates ADD COLUMN masked_share REAL;
+    ALTER TABLE candidates ADD COLUMN period_multiple REAL;
+    ALTER TABLE candidates ADD COLUMN period_as_filed_s REAL;
+    ALTER TABLE candidates ADD COLUMN dm_as_filed REAL;
+    ALTER TABLE candidates ADD COLUMN snr_as_filed REAL;
+    ALTER TABLE candidates ADD COLUMN file_period_s REAL AS (coalesce(period_as_filed_s, period_s));
+    ALTER TABLE candidates ADD COLUMN file_dm REAL AS (coalesce(dm_as_filed, dm));
+    ALTER TABLE candidates ADD COLUMN file_snr REAL AS (coalesce(snr_as_filed, snr));
+    ALTER TABLE candidates ADD COLUMN time_series INTEGER AS ({_IS_TIME_SERIES});
     """,
 )
 
 # A reader may have no right to upgrade a store. These make one of an older version look like the current one.
 READING_VIEWS = {
-    1: f"CREATE TEMP VIEW candidates AS SELECT *, {_REASON_IN_VERSION_1} AS verdict_reason FROM main.candidates"
+    1: f"""
+    CREATE TEMP VIEW candidates AS SELECT *,
+        {_REASON_IN_VERSION_1} AS verdict_reason, 0 AS shared_footing,
+        NULL AS period_error_s, NULL AS dm_error, NULL AS acceleration_m_s2, NULL AS acceleration_error_m_s2,
+        NULL AS jerk_m_s3, NULL AS masked_share, NULL AS period_multiple,
+        period_s AS file_period_s, dm AS file_dm, snr AS file_snr, {_IS_TIME_SERIES} AS time_series
+    FROM main.candidates
+    """
 }
 
 

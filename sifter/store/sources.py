@@ -21,7 +21,7 @@ from sifter.store.documents import read_document, write_document
 from sifter.store.knowledge import KNOWLEDGE, load_knowledge
 
 GROUPING = "grouping.json"
-_VERSION = 1
+_VERSION = 2
 
 
 class Best(NamedTuple):
@@ -36,6 +36,7 @@ class Best(NamedTuple):
     mjd: float | None
     beam: int | None
     outlier: int
+    time_series: int | None
 
 
 class Listed(NamedTuple):
@@ -79,7 +80,7 @@ def stamp(connection: sqlite3.Connection, folder: Path) -> str:
            WHERE number = (SELECT max(number) FROM candidates)""",
     )
     state = [connection.execute(query).fetchall() for query in queries]
-    digest = xxhash.xxh3_64(repr((__version__, state)).encode())
+    digest = xxhash.xxh3_64(repr((__version__, _VERSION, state)).encode())
     with suppress(OSError):  # `load_knowledge` will say what is wrong.
         digest.update((folder / KNOWLEDGE).read_bytes())
     return digest.hexdigest()

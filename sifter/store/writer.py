@@ -14,13 +14,13 @@ from sifter.scoring.verdicts import OUTCOME, REJECT, VERDICTS
 from sifter.store.database import Connection, connect
 from sifter.store.properties import MODEL, check_model, get_property, set_property
 from sifter.store.reports import write_reports
-from sifter.store.schema import DETAILS
+from sifter.store.schema import DETAILS, WRITTEN_AS
 from sifter.stream.batches import Candidates, Entry
 
 _SAMPLED_REJECTS = "00"  # Rejects whose id begins so, one in 256, keep their planes.
 _PLACE = ("number", "id", "path", "stream", "unit", "position", "model", "telescope", "observation")
-_COLUMNS = (*_PLACE, *(OUTCOME.names or ()), *SCALARS)
-_INSERT = f"INSERT INTO candidates ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
+_COLUMNS = (*_PLACE, *(OUTCOME.names or ()), *(WRITTEN_AS.get(name, name) for name in SCALARS))
+_INSERT = f"INSERT INTO candidates (shared_footing, {', '.join(_COLUMNS)}) VALUES (1{', ?' * len(_COLUMNS)})"
 _HALF_MAX = float(np.finfo(np.float16).max)
 
 

@@ -13,11 +13,11 @@ import pyarrow as pa
 from sifter.base.arrays import Records
 from sifter.base.errors import SifterError
 from sifter.base.text import printable
-from sifter.reduction.record import FEATURE_KIND, RECORD
+from sifter.reduction.record import FEATURE_KIND, RECORD, REFINEMENT
 from sifter.stream.batches import Candidates, Entry
 from sifter.stream.chunks import CHUNK_FILES, Chunk
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 MAX_BYTES = 16 << 20  # No message may be larger. A full chunk has 0.6 MB.
 CANDIDATE, DUPLICATE, QUARANTINED, BREAK = "candidate", "duplicate", "quarantined", "break"
 TIME = pa.timestamp("ns", "UTC")
@@ -49,6 +49,10 @@ FILE_SCHEMA = pa.schema(
 RECORD_SCHEMA = pa.schema({name: _arrow_type(RECORD[name]) for name in RECORD.names or ()})
 SCHEMA = pa.unify_schemas([FILE_SCHEMA, RECORD_SCHEMA])
 
+# Version 1 is still read. Its records were not refined, so they lack the REFINEMENT columns, and these are the file's.
+_OLDEST_VERSION = 1
+_UNREFINED = {"file_period_s": "period_s", "file_dm": "dm", "file_snr": "snr"}
+
 _STAMP = b"sifter"
 _CHUNK_STAMP = {"stream": str, "unit": int, "candidates_before": int, "files_before": int, "closes": bool}
 _LARGEST = {"profile": 1e4, "dm_curve": np.inf, "features": np.inf, "evidence": 1e4}  # No real record comes near.
@@ -72,12 +76,14 @@ def read_stamp(found: pa.Schema, expected: pa.Schema, fields: Mapping[str, type]
         version, feature_kind = stamp["version"], stamp.get("feature_kind")
     except (KeyError, TypeError, ValueError, RecursionError):
         raise Undecodable("not written by pulsar-sifter: it has no schema version") from None
-    if version != SCHEMA_VERSION:
-        raise Undecodable(f"unknown schema version {version!r:.20}: this release reads {SCHEMA_VERSION}")
+    if version not in range(_OLDEST_VERSION, SCHEMA_VERSION + 1):
+        raise Undecodable(f"unknown schema version {version!r:.20}: this release reads up to {SCHEMA_VERSION}")
     if feature_kind != FEATURE_KIND:
         raise Undecodable(f"it holds {feature_kind!r:.40} features, not {FEATURE_KIND!r}")
+    if version == _OLDEST_VERSION:
+        expected = pa.schema(field for field in expected if field.name not in REFINEMENT)
     if not found.equals(expected):
-        raise Undecodable(f"its columns are not those of schema version {SCHEMA_VERSION}")
+        raise Undecodable(f"its columns are not those of schema version {version}")
     for name, kind in fields.items():
         value = stamp.get(name)
         out_of_range = isinstance(value, int) and not 0 <= value < 1 << 62
@@ -172,8 +178,10 @@ def to_table(chunk: Chunk) -> pa.Table:
 
 def to_records(candidates: pa.Table) -> Records:
     records = np.empty(len(candidates), RECORD)
+    present = set(candidates.schema.names)
     for name in RECORD_SCHEMA.names:
-        records[name] = from_column(candidates[name], RECORD[name])
+        column = name if name in present else _UNREFINED.get(name)
+        records[name] = from_column(candidates[column], RECORD[name]) if column else np.nan
     for name, largest in _LARGEST.items():
         if not (abs(records[name]) < largest).all():
             raise Undecodable(f"a candidate's {name} is NaN or out of range")
