@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from sifter.base.arrays import Bools, Floats, Records
+from sifter.base.arrays import Bools, Floats, Ints, Records
 from sifter.base.errors import SifterError
 from sifter.models.datasets import Dataset
 from sifter.models.metrics import Estimate, Metrics, measure, proportion
@@ -17,7 +17,7 @@ from sifter.pipeline import stages
 from sifter.producers.simulator.draws import log_uniform
 from sifter.producers.simulator.injection import MILLISECOND_BELOW_S
 from sifter.scoring.bundle import Bundle
-from sifter.scoring.verdicts import ACCEPT, REVIEW
+from sifter.scoring.verdicts import ACCEPT, REJECT, REVIEW
 
 BRANCHES = {"merged": "score", "cnn": "cnn_score", "clustering": "cluster_score"}
 INJECTED_SNR_EDGES = (5, 6, 7, 8, 9, 10, 12, 15, 20, 30, 50)
@@ -28,6 +28,7 @@ _SNR_EDGES = (0, 7, 10, 20, math.inf)
 @dataclass(frozen=True)
 class Evaluation:
     model: str
+    accept_score: float
     dataset: Dataset  # What was judged, in the order of `outcomes`, injections apart.
     outcomes: Records
     learnt: int  # Candidates left out because the model was fitted to them.
@@ -46,6 +47,7 @@ class Evaluation:
         plain: dict[str, Any] = _plain(
             {
                 "model": self.model,
+                "accept_score": self.accept_score,
                 "left_out_as_learnt": self.learnt,
                 "unusable": dict(self.dataset.faults),
                 "review_budget": self.budget,
@@ -63,17 +65,33 @@ def draw_test_snr(rng: Generator) -> float:
     return log_uniform(rng, INJECTED_SNR_EDGES[0], INJECTED_SNR_EDGES[-1])
 
 
+def steps_from_label(outcomes: Records, is_pulsar: Bools) -> Ints:
+    """How wrong each verdict is: 0 if it agrees with the label, 1 if it is a review, and 2 if it is the opposite."""
+    verdict = outcomes["verdict"]
+    return np.select([verdict == np.where(is_pulsar, ACCEPT, REJECT), verdict == REVIEW], [0, 1], 2)
+
+
+def in_survey_order(dataset: Dataset) -> Dataset:
+    """The candidates mixed, as in a survey, however they were listed."""
+    return dataset.take(np.argsort(dataset.about["id"], kind="stable"))
+
+
 def evaluate(bundle: Bundle, dataset: Dataset, budget: int | None = None) -> Evaluation:
     """`budget` is twice the number of pulsars unless given."""
     if dataset.is_table:
         bundle.check_table("the data", dataset.records["features"])
+    dataset = in_survey_order(dataset)
     learnt = bundle.has_learnt(dataset.about["id"])
     if learnt.all():
         raise SifterError(f"model {bundle.identity} was trained on all these candidates: evaluate it on others")
-    order = np.argsort(dataset.about["id"], kind="stable")  # Mixed, as in a survey, however they were listed.
-    real, injected = (dataset.take(order[(~learnt & (dataset.is_injected == kind))[order]]) for kind in (False, True))
+    real, injected = (dataset.take(~learnt & (dataset.is_injected == kind)) for kind in (False, True))
     outcomes, is_pulsar = stages.judge(bundle, real.records), real.about["is_pulsar"]
     accepted, budget = outcomes["verdict"] == ACCEPT, budget or 2 * int(is_pulsar.sum())
+
+    def passed(branch: str) -> Bools:
+        """The branches' scores are on the merged score's footing, so its threshold serves for them too."""
+        rows: Bools = accepted if branch == "merged" else outcomes[BRANCHES[branch]] >= bundle.merging.accept_score
+        return rows
 
     def of_slice(rows: Bools) -> Metrics:
         return measure(is_pulsar[rows], outcomes["score"][rows], accepted[rows], round(budget * rows.mean()))
@@ -87,12 +105,13 @@ def evaluate(bundle: Bundle, dataset: Dataset, budget: int | None = None) -> Eva
     reviewed = outcomes["verdict"] == REVIEW
     return Evaluation(
         model=bundle.identity,
+        accept_score=bundle.merging.accept_score,
         dataset=real,
         outcomes=outcomes,
         learnt=int((learnt & ~dataset.is_injected).sum()),
         budget=budget,
         branches={
-            name: measure(is_pulsar, outcomes[field], accepted if name == "merged" else outcomes[field] >= 0.5, budget)
+            name: measure(is_pulsar, outcomes[field], passed(name), budget)
             for name, field in BRANCHES.items()
             if bundle.cnn or name != "cnn"
         },

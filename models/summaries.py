@@ -42,7 +42,8 @@ def remarks(evaluation: Evaluation) -> list[str]:
     reviewed = evaluation.reviewed
     lines = [
         f"Model {evaluation.model} on {len(evaluation.outcomes):,} candidates, with 95% intervals.",
-        "Found means accepted; for a branch alone, a score of 0.5 or more.",
+        f"Found means accepted, at a score of {evaluation.accept_score:.3g} or more.",
+        "A branch's score is what the merged score would be if the other branch agreed.",
         f"Sent to review: {reviewed['pulsars']:,} pulsars and {reviewed['nonpulsars']:,} non-pulsars.",
     ]
     if evaluation.learnt:

@@ -60,24 +60,38 @@ def train(
     inject: Inject = 0,
     preset: Annotated[PresetName, typer.Option(help="Our settings, or the papers'.")] = PresetName.default,
     epochs: Annotated[int | None, typer.Option(min=1, help="Of the CNN.  [default: the preset's]")] = None,
+    splits: Annotated[
+        int, typer.Option(min=2, max=20, metavar="N", help="Parts of the cross-validation. Each costs one more fit.")
+    ] = 5,
+    review_budget: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            max=99_999,
+            metavar="N",
+            help="Set the thresholds so that N of 100,000 non-pulsars are accepted or sent to review.",
+        ),
+    ] = None,
     seed: Seed = 0,
     band: Band = None,
     workers: WorkerCount = None,
 ) -> None:
-    """Train a model bundle on labelled candidates, and compare it with --model on a part held out.
+    """Train a model bundle on all the labelled candidates, and say by cross-validation whether it beats --model.
 
     Folds fine-tune --model unless --from-scratch is given, and need TensorFlow. Feature tables need neither.
     """
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     from sifter.cli.progress import progress_of_tasks
     from sifter.models.datasets import Injections, load_dataset
-    from sifter.models.evaluation import evaluate
-    from sifter.models.summaries import side_by_side
-    from sifter.models.training import Recipe, train_on
+    from sifter.models.findings import describe
+    from sifter.models.training import Recipe, fit
+    from sifter.models.tuning import tune
     from sifter.scoring.bundle import load_bundle
 
     if not data and not from_scratch:
         raise typer.BadParameter("name labelled candidates, or train on the simulator alone with --from-scratch")
+    if review_budget and not data:
+        raise typer.BadParameter("--review-budget is measured on labelled non-pulsars: name some")
     old = load_bundle(model) if data else None
     check_writable(out, "a model", empty=True)
     with progress_of_tasks() as on_progress:
@@ -88,24 +102,12 @@ def train(
                 _SIMULATED_FROM_SCRATCH if scratch and preset == PresetName.default else _SIMULATED_IN_FINE_TUNING
             )
         recipe = Recipe(preset.value, seed, simulated, None if scratch else old, epochs)
-        bundle, held_out = train_on(dataset, recipe, workers, on_progress)
+        tuning = tune(dataset, recipe, old, splits, review_budget, workers, on_progress) if old else None
+        bundle = tuning.bundle if tuning else fit(dataset, recipe, workers, on_progress)
     bundle.save(out)
     print(f"Model {bundle.identity} is in {out}.")
-    if not old:
-        return
-
-    held_out = held_out.take(~held_out.is_injected & ~old.has_learnt(held_out.about["id"]))
-    if len(held_out.records):
-        new = evaluate(bundle, held_out)
-        columns = {f"new, {bundle.identity}": new.branches["merged"]}
-        if old.feature_kind == bundle.feature_kind:
-            columns[f"old, {old.identity}"] = evaluate(old, held_out).branches["merged"]
-        print(f"\nOn {len(held_out.records):,} held-out candidates, with 95% intervals:")
-        print(side_by_side(columns, new.budget))
-    else:
-        print(
-            "Nothing new could be held out, as there are too few sources and observations. Evaluate it on other data."
-        )
+    if tuning:
+        print("", "\n\n".join(describe(tuning)), sep="\n", flush=True)
     _exit_if_any(dataset.faults)
 
 

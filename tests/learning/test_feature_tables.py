@@ -90,7 +90,8 @@ def trained(tmp_path_factory):
     printed = subprocess.check_output(
         [sys.executable, "-c", script, "train", table, "--out", folder / "model"], text=True
     )
-    assert "held-out candidates" in printed
+    assert "Cross-validation on 800 candidates" in printed
+    assert printed.splitlines()[-1].startswith("Use the new model")
     return table, folder / "model"
 
 
@@ -111,10 +112,13 @@ def test_a_run_gives_each_row_a_verdict_and_quarantines_faulty_rows(trained, tmp
     assert "'DIV/0!', which is not a number" in word["reason"]
 
 
-def test_evaluation_leaves_out_what_the_model_learnt_from(trained):
-    result = json.loads(sifter("evaluate", trained[0], "--model", trained[1], "--json").stdout)
+def test_evaluation_leaves_out_what_the_model_learnt_from(trained, tmp_path):
+    table, model = trained
+    assert "trained on all these" in sifter("evaluate", table, "--model", model, status=1).stderr
+    other = save(tmp_path / "other.csv", *make_table(160, 2))
+    result = json.loads(sifter("evaluate", table, other, "--model", model, "--json").stdout)
     merged = result["branches"]["merged"]
-    assert result["left_out_as_learnt"] == 800 - merged["pulsars"] - merged["nonpulsars"] == pytest.approx(640, abs=2)
+    assert (result["left_out_as_learnt"], merged["pulsars"] + merged["nonpulsars"]) == (800, 160)
     assert merged["f1"]["value"] > 0.95
     assert set(result["branches"]) == {"merged", "clustering"}
 

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -6,9 +7,13 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import sifter as package
+from sifter.base.arrays import join_rows
+from sifter.formats.files import Reader
 from sifter.models.augmentation import mix_planes, mix_pulsars
 from sifter.models.examples import simulate_examples
+from sifter.models.training import epoch_rows
 from sifter.pipeline import stages
+from sifter.reduction.record import reduce
 from sifter.scoring.bundle import load_bundle
 from support import SYNTHETIC, sifter
 
@@ -69,17 +74,29 @@ def test_one_seed_rebuilds_one_bundle_from_scratch_and_it_sifts(tmp_path, exampl
     assert "not empty" in sifter("train", "--from-scratch", "--out", tmp_path / "a", status=1).stderr
 
 
-def test_fine_tuning_keeps_what_was_learnt_and_compares_with_the_old_model(bundle, night, examples, tmp_path):
-    printed = sifter("train", night, "--out", tmp_path, "--simulated", 1500, "--inject", 1).stdout
-    tuned = load_bundle(tmp_path)
-    assert f"new, {tuned.identity}" in printed
-    assert f"old, {bundle.identity}" in printed
+def test_fine_tuning_follows_a_correction_keeps_what_was_learnt_and_compares(bundle, night, examples, tmp_path):
+    corrected, alike = SYNTHETIC / "pulsar.pfd", SYNTHETIC / "pulsar_topo.pfd"
+    (tmp_path / "list.txt").write_text(f"{corrected} 0\n")
+    options = ("--out", tmp_path / "model", "--simulated", 2500, "--inject", 1, "--splits", 2)
+    printed = sifter("train", night, tmp_path / "list.txt", *options).stdout
+    tuned = load_bundle(tmp_path / "model")
     assert tuned.training["fine_tuned_from"] == bundle.identity
-    assert np.abs(tuned.cnn_weights - bundle.cnn_weights).mean() > 0
+    assert len(tuned.learnt_ids) == 421
+    assert "Cross-validation on 421 candidates" in printed
+    assert f"old, {bundle.identity}" in printed
+    assert "2,000 simulated folds that neither model has seen" in printed
+    assert re.fullmatch(r"(Switch|Keep the old|Too few labels).* mends \d+ .* breaks \d+.*", printed.splitlines()[-1])
+    records = join_rows([reduce(Reader().read(str(path))[1]) for path in (corrected, alike)])
+    assert list(stages.judge(bundle, records)["verdict"]) == ["accept", "accept"]
+    assert list(stages.judge(tuned, records)["verdict"]) == ["reject", "reject"]
     assert roc_auc_score(examples.is_pulsar, stages.score(tuned, examples.records)) > 0.98
-    unseen = 420 - len(tuned.learnt_ids)
-    assert f"On {unseen} held-out candidates" in printed
-    assert f"on {unseen} candidates" in sifter("evaluate", night, "--model", tmp_path).stdout
+
+
+def test_a_few_corrections_are_repeated_more_than_other_labels():
+    is_correction = np.arange(91) < 2
+    counts = np.bincount(epoch_rows(27_600, is_correction))
+    assert set(counts[:27_600]) == {1}
+    assert list(counts[27_600:]) == [200] * 2 + [20] * 89
 
 
 def test_too_few_labels_without_the_simulator_are_refused(tmp_path):
