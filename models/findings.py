@@ -105,7 +105,7 @@ def _conclusion(tuning: Tuning, labelled: Comparison | None, simulated: Comparis
     if not tuning.old:
         return "Use the new model for these candidates: the old one cannot judge their kind."
     advice, pulsars = advise(labelled, simulated), ""
-    evidence = "no group that is new to the old model could be held out"
+    evidence = "no labels could be held out from both models"
     if labelled:
         evidence = (
             f"the new model {_verdict_changes(labelled)}, doing better in {labelled.verdicts.better_groups:,} "

@@ -1,6 +1,7 @@
 """`sifter train` and `sifter evaluate`."""
 
 import json
+import logging
 import os
 from collections.abc import Sequence
 from enum import StrEnum
@@ -81,6 +82,7 @@ def train(
     Folds fine-tune --model unless --from-scratch is given, and need TensorFlow. Feature tables need neither.
     """
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    logging.getLogger("tensorflow").setLevel(logging.ERROR)  # It takes the fit of each split for needless retracing.
     from sifter.cli.progress import progress_of_tasks
     from sifter.models.datasets import Injections, load_dataset
     from sifter.models.findings import describe

@@ -91,7 +91,7 @@ def test_a_better_table_model_is_advised_and_labels_that_the_old_one_learnt_deci
     *_, last = describe(tune(load_dataset([save_table(tmp_path / "new.csv", 400, 2)]), Recipe(), old, splits=2))
     assert last.startswith("Switch to the new model: the new model mends")
     *_, last = describe(tune(old_labels, Recipe(), old, splits=2))
-    assert last.startswith("Too few labels to tell whether to switch: no group that is new to the old model")
+    assert last.startswith("Too few labels to tell whether to switch: no labels could be held out")
 
 
 def test_a_review_budget_holds_on_other_candidates_and_an_unmeasurable_one_is_refused(tmp_path):
