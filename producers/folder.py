@@ -3,12 +3,13 @@
 import itertools
 import os
 import threading
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from sifter.base.errors import SifterError
 from sifter.base.text import printable
-from sifter.formats.names import is_sidecar
-from sifter.formats.readers import is_candidate
+from sifter.formats.names import describe_passed_over, is_sidecar, suffix_passed_over
+from sifter.formats.readers import SUFFIXES, is_candidate
 from sifter.producers.protocol import History, InputCounts, Producer
 from sifter.stream.batches import Entry, Unread
 from sifter.stream.chunks import CHUNK_FILES
@@ -17,7 +18,8 @@ from sifter.stream.chunks import CHUNK_FILES
 class FolderProducer(Producer):
     def __init__(self, paths: Sequence[str]) -> None:
         self._paths = paths
-        self.counts = InputCounts(count_files(paths))
+        self.counts = InputCounts()
+        self.counts.found = count_files(paths, self.counts.passed_over)
 
     def batches(self, history: History, stop: threading.Event) -> Iterator[Unread]:
         return in_batches(self._new_files(history))
@@ -38,38 +40,46 @@ def check_paths(paths: Sequence[str]) -> None:
             raise SifterError(f"{printable(path)}: {error.strerror}") from None
 
 
-def count_files(paths: Sequence[str]) -> int:
-    """How many files `find_files` will give. Raises if a path is missing, or if a folder holds no candidates."""
+def count_files(paths: Sequence[str], passed_over: Counter[str] | None = None) -> int:
+    """How many files `find_files` will give. Raises if a path is missing, or if a folder holds no candidates.
+
+    The folders' other files are added to `passed_over`, by suffix.
+    """
     check_paths(paths)
+    kinds = f"{', '.join(SUFFIXES[:-1])} or {SUFFIXES[-1]}"
     count, entered = 0, set[tuple[int, int]]()
     for path in dict.fromkeys(map(os.path.abspath, paths)):
-        found = sum(1 for _ in _find(path, entered))
+        others = Counter[str]()
+        found = sum(1 for _ in _find(path, entered, others))
         count += found
+        if passed_over is not None:
+            passed_over.update(others)
         if not found and os.path.isdir(path) and not any(find_files([path])):
-            raise SifterError(f"{printable(path)} holds no candidates (.pfd, .phcx or .phcx.gz), at any depth")
+            held = f"; its files are {describe_passed_over(others)}" if others else ""
+            raise SifterError(f"{printable(path)} holds no candidates ({kinds}), at any depth{held}")
     if not count:
-        raise SifterError("no candidates were named: give .pfd or .phcx files, or folders of them")
+        raise SifterError(f"no candidates were named: give {kinds} files, or folders of them")
     return count
 
 
 def find_files(paths: Iterable[str]) -> Iterator[str]:
     """Absolute paths in a stable order: as given, and by name within a folder, with its files before its folders.
 
-    A named file is taken whatever its suffix, unless it is one of prepfold's plots or profiles. Links are followed,
-    and no folder is entered twice. A folder that cannot be listed is given as a file, to be quarantined.
+    A named file is taken whatever its suffix, unless it is a sidecar such as a plot. Links are followed, and
+    no folder is entered twice. A folder that cannot be listed is given as a file, to be quarantined.
     """
     entered: set[tuple[int, int]] = set()
     for path in dict.fromkeys(map(os.path.abspath, paths)):
-        yield from _find(path, entered)
+        yield from _find(path, entered, None)
 
 
-def _find(path: str, entered: set[tuple[int, int]]) -> Iterable[str]:
+def _find(path: str, entered: set[tuple[int, int]], passed_over: Counter[str] | None) -> Iterable[str]:
     if os.path.isdir(path):
-        return _walk(path, entered)
+        return _walk(path, entered, passed_over)
     return () if is_sidecar(path) else (path,)
 
 
-def _walk(top: str, entered: set[tuple[int, int]]) -> Iterator[str]:
+def _walk(top: str, entered: set[tuple[int, int]], passed_over: Counter[str] | None) -> Iterator[str]:
     waiting = [top]
     while waiting:
         folder = waiting.pop()
@@ -78,7 +88,7 @@ def _walk(top: str, entered: set[tuple[int, int]]) -> Iterator[str]:
             if (status.st_dev, status.st_ino) in entered:
                 continue
             entered.add((status.st_dev, status.st_ino))
-            names, folders = _list(folder)
+            names, folders = _list(folder, passed_over)
         except OSError:
             yield folder
             continue
@@ -87,7 +97,7 @@ def _walk(top: str, entered: set[tuple[int, int]]) -> Iterator[str]:
         waiting += sorted(folders, reverse=True)
 
 
-def _list(folder: str) -> tuple[list[str], list[str]]:
+def _list(folder: str, passed_over: Counter[str] | None) -> tuple[list[str], list[str]]:
     """A folder's candidate file names, and the paths of its folders."""
     names, folders = [], []
     with os.scandir(folder) as items:
@@ -96,7 +106,15 @@ def _list(folder: str) -> tuple[list[str], list[str]]:
                 folders.append(item.path)
             elif is_candidate(item.name):
                 names.append(item.name)
+            elif passed_over is not None:
+                count_passed_over(item.name, passed_over)
     return names, folders
+
+
+def count_passed_over(name: str, passed_over: Counter[str]) -> None:
+    suffix = suffix_passed_over(name)
+    if suffix is not None:
+        passed_over[suffix] += 1
 
 
 def is_folder(item: os.DirEntry[str]) -> bool:

@@ -1,8 +1,9 @@
 """What every kind of input offers to a run."""
 
 import threading
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from sifter.base.idle import Idle
@@ -17,6 +18,8 @@ class InputCounts:
     known: int = 0  # These are unchanged since an earlier run, and were not read again.
     read: int = 0
     quarantined: int = 0  # These are among those that were read.
+    # The files in the folders that are neither candidates nor their usual sidecars, by suffix. They are never read.
+    passed_over: Counter[str] = field(default_factory=Counter)
 
 
 class History(Protocol):

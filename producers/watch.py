@@ -9,7 +9,7 @@ import os
 import stat
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -23,7 +23,7 @@ from sifter.base.log import event
 from sifter.base.text import printable
 from sifter.formats.names import is_sidecar
 from sifter.formats.readers import is_candidate
-from sifter.producers.folder import check_paths, describe, in_batches, is_folder
+from sifter.producers.folder import check_paths, count_passed_over, describe, in_batches, is_folder
 from sifter.producers.protocol import History, InputCounts, Producer
 from sifter.reduction.record import load_compiled_code
 from sifter.stream.batches import Batch, Entry, Unread
@@ -49,6 +49,7 @@ class _Folder:
     rests_until: float = 0.0
     failing: bool = False
     names: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # These are hashes, of 8 bytes a file.
+    passed_over: Counter[str] = field(default_factory=Counter)  # These are the other files at the last listing.
 
 
 @dataclass
@@ -181,10 +182,17 @@ class WatchProducer(Producer):
         return True
 
     def _forget(self, folder: _Folder) -> None:
+        self._recount(folder, Counter())
         del self._folders[folder.path]
         self._active.pop(folder.path, None)
         if self._entered.get(folder.identity) == folder.path:
             del self._entered[folder.identity]
+
+    def _recount(self, folder: _Folder, passed_over: Counter[str]) -> None:
+        """A file that has since been renamed, as when a copy is finished, no longer counts as passed over."""
+        self.counts.passed_over += passed_over
+        self.counts.passed_over -= folder.passed_over
+        folder.passed_over = passed_over
 
     def _list(self, folder: _Folder) -> tuple[list[str], list[str]]:
         """The names of the candidates that were not there last time, and the paths of its folders."""
@@ -205,7 +213,7 @@ class WatchProducer(Producer):
         if not folder.listings_due or now < max(folder.listings_due[0], folder.rests_until):
             return [], []
 
-        names, hashes, folders = [], [], []
+        names, hashes, folders, passed_over = [], [], [], Counter[str]()
         with os.scandir(folder.path) as items:
             for item in items:
                 if is_folder(item):
@@ -213,6 +221,9 @@ class WatchProducer(Producer):
                 elif is_candidate(item.name):
                     names.append(item.name)
                     hashes.append(hash((item.name, item.inode())))
+                else:
+                    count_passed_over(item.name, passed_over)
+        self._recount(folder, passed_over)
         listed = np.array(hashes, np.int64)
         new = np.flatnonzero(~np.isin(listed, folder.names))
         folder.names, folder.failing = listed, False

@@ -1,5 +1,6 @@
 """`sifter simulate`."""
 
+from enum import StrEnum, auto
 from pathlib import Path
 from typing import Annotated
 
@@ -8,14 +9,22 @@ import typer
 from sifter.cli.options import WorkerCount
 
 
+class Format(StrEnum):
+    PFD = auto()
+    PSRFITS = auto()
+
+
 def simulate(
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="A new or empty folder for the .pfd files and truth.csv.")
+        Path | None, typer.Option(metavar="DIR", help="A new or empty folder for the files and truth.csv.")
     ] = None,
     archive: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="In place of --out, a folder for an archive to replay: 9 kB a candidate."),
     ] = None,
+    file_format: Annotated[
+        Format, typer.Option("--format", case_sensitive=False, help="The files of --out: PRESTO's, or PulsarX's.")
+    ] = Format.PFD,
     count: Annotated[int, typer.Option("-n", "--count", min=1, max=10_000_000, help="Candidates.")] = 1000,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same night.")] = 0,
     pulsars: Annotated[
@@ -30,10 +39,12 @@ def simulate(
     bins: Annotated[int, typer.Option(min=8, max=512, help="Phase bins in a fold.")] = 64,
     workers: WorkerCount = None,
 ) -> None:
-    """Simulate a 19-beam drift-scan night as PRESTO files, with the truth about each."""
+    """Simulate a 19-beam drift-scan night as PRESTO or PSRFITS files, with the truth about each."""
     folder = out or archive
     if folder is None or (out and archive):
         raise typer.BadParameter("give either --out or --archive")
+    if archive and file_format != Format.PFD:
+        raise typer.BadParameter("--format is for the files of --out: --archive records a stream to replay")
     from sifter.cli.progress import progress_bar
     from sifter.producers.simulator.files import TRUTH_CSV, write_night
     from sifter.producers.simulator.night import plan_night
@@ -46,7 +57,7 @@ def simulate(
 
             truth = archive_night(night, folder, workers, lambda done: show(done, count))
         else:
-            write_night(night, folder, workers, lambda done: show(done, count))
+            write_night(night, folder, workers, lambda done: show(done, count), file_format == Format.PSRFITS)
             truth = folder / TRUTH_CSV
     sources = {detection.source for detection in night.detections.values()}
     print(f"Simulated {count:,} candidates, {len(night.detections):,} of them from {len(sources):,} pulsars.")

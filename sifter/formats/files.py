@@ -11,6 +11,7 @@ import xxhash
 
 from sifter.base.errors import BadCandidate
 from sifter.formats.fold import Fold
+from sifter.formats.pulsarx import find_telescope
 from sifter.formats.readers import HEAD_BYTES, Format, format_of
 
 _KEPT_BYTES = 16 << 20  # A larger file gets a buffer of its own.
@@ -52,40 +53,50 @@ class Reader:
     def read(self, path: str) -> tuple[str, Fold]:
         """A file's id (the hash of its bytes) and its fold. Raises `BadCandidate`.
 
-        The fold's cube lies in the buffer, so it is valid only until the next file is read.
+        The fold's cube may lie in the buffer, so it is valid only until the next file is read.
         """
-        kind = format_of(path)
         try:
-            data = self._load(path, kind)
+            kind, data = self._load(path)
         except OSError as error:
             raise BadCandidate(f"unreadable: {error.strerror}") from None
-        return xxhash.xxh3_128_hexdigest(data), kind.parse(data)
+        fold = kind.parse(data)
+        if not fold.telescope:
+            fold = fold._replace(telescope=find_telescope(path))
+        return xxhash.xxh3_128_hexdigest(data), fold
 
-    def _load(self, path: str, kind: Format) -> memoryview:
+    def _load(self, path: str) -> tuple[Format, memoryview]:
         descriptor = os.open(path, _OPEN_FLAGS)
         try:
             status = os.fstat(descriptor)
             if not stat.S_ISREG(status.st_mode):
                 raise BadCandidate("not a regular file")
-            data = self._space_for(descriptor, status.st_size, kind)
-            filled = 0
-            while filled < len(data):
-                count = os.readv(descriptor, [data[filled:]])
-                if not count:
-                    raise BadCandidate("cut off: the file shrank while it was being read")
-                filled += count
-            return data
+            size = status.st_size
+            if size == 0:
+                raise BadCandidate("empty file")
+            padding = -size % 8  # A .pfd's doubles run to its end, so aligning the end aligns them all.
+            if padding + size <= _KEPT_BYTES:
+                data = _fill(descriptor, self._buffer[padding : padding + size])
+                return _check_size(format_of(path, data, size), size), data
+            head = memoryview(os.pread(descriptor, HEAD_BYTES, 0))
+            kind = format_of(path, head, size)
+            if kind.check_head:
+                kind.check_head(head, size)
+            return _check_size(kind, size), _fill(descriptor, _allocate(padding + size)[padding : padding + size])
         finally:
             os.close(descriptor)
 
-    def _space_for(self, descriptor: int, size: int, kind: Format) -> memoryview:
-        if size == 0:
-            raise BadCandidate("empty file")
-        padding = -size % 8  # A .pfd's doubles run to its end, so aligning the end aligns them all.
-        large = padding + size > _KEPT_BYTES
-        if large and kind.check_head:
-            kind.check_head(memoryview(os.pread(descriptor, HEAD_BYTES, 0)), size)
-        if size > kind.max_bytes:
-            raise BadCandidate(f"{size:,} bytes is over the limit of {kind.max_bytes >> 20} MiB")
-        buffer = _allocate(padding + size) if large else self._buffer
-        return buffer[padding : padding + size]
+
+def _check_size(kind: Format, size: int) -> Format:
+    if size > kind.max_bytes:
+        raise BadCandidate(f"{size:,} bytes is over the limit of {kind.max_bytes >> 20} MiB")
+    return kind
+
+
+def _fill(descriptor: int, space: memoryview) -> memoryview:
+    filled = 0
+    while filled < len(space):
+        count = os.readv(descriptor, [space[filled:]])
+        if not count:
+            raise BadCandidate("cut off: the file shrank while it was being read")
+        filled += count
+    return space

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from sifter.base.errors import SifterError
 from sifter.formats.delimited import Row, Table, fault, is_blank, is_number, parse_table, read_text, to_number
+from sifter.formats.positions import parse_position
 from sifter.sources import sky
 
 MAX_PULSARS = 50_000
@@ -187,7 +188,7 @@ def _checked(path: Path, line: int, pulsar: Pulsar) -> Pulsar:
 
 def _parse_position(path: Path, ra: _Value, dec: _Value) -> tuple[float, float, float]:
     try:
-        return sky.parse_position(ra.text, dec.text)
+        return parse_position(ra.text, dec.text)
     except ValueError as error:
         if dec.text != "0":
             _parse_position(

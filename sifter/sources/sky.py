@@ -1,17 +1,14 @@
 """Positions on the sky, J2000."""
 
 import math
-import re
 
 import numpy as np
 
 from sifter.base.arrays import Bools, Floats
 from sifter.formats.delimited import Row, Table, is_blank, is_number
+from sifter.formats.positions import check_position, parse_position
 
 _OBLIQUITY = math.radians(23.4392794)
-_SEXAGESIMAL = re.compile(
-    r"([+-]?)(\d+)(?:[:hd°\s]\s*(\d+(?:\.\d*)?)(?:[:m'\s]\s*(\d+(?:\.\d*)?))?)?[ms'\"]?", re.ASCII
-)
 _DIGITS = 12 + 34 / 60 + 56.789 / 3600  # 12:34:56.789, which some back ends write when they have no position.
 _DIGITS_RA_DEG, _DIGITS_DEC_DEG = 0.005, 0.0005  # They may round it to whole seconds of time or of arc.
 
@@ -50,28 +47,6 @@ def from_ecliptic(longitude_deg: float, latitude_deg: float) -> tuple[float, flo
     return math.degrees(math.atan2(y, x)) % 360, math.degrees(math.atan2(z, math.hypot(x, y)))
 
 
-def parse_sexagesimal(text: str) -> tuple[float, float]:
-    """The value of `12:34:56.7`, `12:34` or `12`, and the size of its last field. Raises ValueError."""
-    match = _SEXAGESIMAL.fullmatch(text.replace("\N{MINUS SIGN}", "-").replace(",", ".").rstrip(":"))
-    fields = [float(part) for part in match.groups()[1:] if part] if match else []
-    if not match or max(fields[1:], default=0) > 60:
-        raise ValueError(f"{text[:40]!r} is not a position such as 12:34:56.7")
-    value = sum(part / 60**place for place, part in enumerate(fields))
-    return -value if match[1] == "-" else value, 60.0 ** (1 - len(fields))
-
-
-def parse_position(ra: str, dec: str) -> tuple[float, float, float]:
-    """Right ascension, declination and how far off their digits may leave them, in degrees. Raises ValueError."""
-    (hours, ra_step), (dec_deg, dec_step) = parse_sexagesimal(ra), parse_sexagesimal(dec)
-    check_position(15 * hours, dec_deg)
-    return 15 * hours, dec_deg, math.hypot(15 * ra_step * math.cos(math.radians(dec_deg)), dec_step)
-
-
-def check_position(ra_deg: float, dec_deg: float) -> None:
-    if not (0 <= ra_deg <= 360 and abs(dec_deg) <= 90):
-        raise ValueError(f"right ascension {ra_deg:g} deg, declination {dec_deg:g} deg is not on the sky")
-
-
 def read_positions(table: Table) -> list[tuple[float, float, float]]:
     """As `parse_position`, for each row of a table with POSITION_COLUMNS; NaN for a row that gives none."""
     columns = ("ra_deg" if "ra_deg" in table.columns else "ra", "dec_deg" if "dec_deg" in table.columns else "dec")
@@ -101,11 +76,15 @@ def _read_position(table: Table, row: Row, columns: tuple[str, str], in_degrees:
     return ra_deg, dec_deg, 0.0
 
 
-def format_position(ra_deg: float, dec_deg: float) -> str:
-    """`18:48:23.6 -01:23:58`"""
-    ra_minutes, tenths = divmod(round(ra_deg * 2400) % 864_000, 600)
-    dec_minutes, seconds = divmod(round(abs(dec_deg) * 3600), 60)
-    return (
-        f"{ra_minutes // 60:02d}:{ra_minutes % 60:02d}:{tenths / 10:04.1f} "
-        f"{'-' if dec_deg < 0 else '+'}{dec_minutes // 60:02d}:{dec_minutes % 60:02d}:{seconds:02d}"
-    )
+def format_position(ra_deg: float, dec_deg: float, decimals: int = 0) -> str:
+    """`18:48:23.6 -01:23:58`. The seconds of arc have so many decimals, and the seconds of time one more."""
+    ra_ticks = round(ra_deg * 2400 * 10**decimals) % (864_000 * 10**decimals)
+    dec_ticks = round(abs(dec_deg) * 3600 * 10**decimals)
+    return f"{_sexagesimal(ra_ticks, decimals + 1)} {'-' if dec_deg < 0 else '+'}{_sexagesimal(dec_ticks, decimals)}"
+
+
+def _sexagesimal(ticks: int, decimals: int) -> str:
+    """A tick is one in the last decimal of the seconds."""
+    seconds, fraction = divmod(ticks, 10**decimals)
+    whole = f"{seconds // 3600:02d}:{seconds // 60 % 60:02d}:{seconds % 60:02d}"
+    return f"{whole}.{fraction:0{decimals}d}" if decimals else whole

@@ -7,13 +7,47 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from made_archives import BINARY, TIMER, archive, noise, table
 from made_files import pfd_bytes, synthetic_pfd
 
 import sifter as package
+from sifter.formats import fits
 from support import SYNTHETIC, read_csv, sifter, verdicts_by_name
 
 PULSAR = (SYNTHETIC / "pulsar.pfd").read_bytes()
 ENTITIES = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
+
+
+def bad_archives():
+    """Each name, with the file's content and words that its reason must hold."""
+    good, psrfits = BINARY.read_bytes(), {"FITSTYPE": "PSRFITS", "OBS_MODE": "PSR"}
+    no_rows, some_rows = ({}, table(DATA=np.zeros((0, 4), "i2"))), ({}, table(DATA=np.zeros((1, 4), "i2")))
+    long_predictor = {"T2PREDICT": ({}, table(PREDICT=np.zeros(40_000, "S1")))}
+    return {
+        "it's a timer.ar": (TIMER, """`pam -a PSRFITS -e fits 'it'"'"'s a timer.ar'`"""),
+        "-timer.fits": (TIMER, "`pam -a PSRFITS -e rf ./-timer.fits`"),
+        "raw.sf": (archive(noise(), {"OBS_MODE": "SEARCH"}), "search-mode"),
+        "unmarked_raw.fits": (archive(noise((2, 1, 4, 1)), {"OBS_MODE": None}, {"NSBLK": 1024}), "search-mode"),
+        "diode.ar": (archive(noise(), {"OBS_MODE": "CAL"}), "calibration file"),
+        "solution.fits": (fits.serialise(psrfits, {"FEEDPAR": some_rows}), "calibration solution"),
+        "image.pfd": (fits.serialise({}, {}), "a FITS file, but not PSRFITS"),
+        "template.fits": (fits.serialise(psrfits, {"SUBINT": no_rows}), "PSRFITS template"),
+        "standard.ar": (archive(noise((1, 1, 1, 16)), PERIOD=None), "template profile"),
+        "header.fits": (b"SIMPLE  = T / conforms\nBITPIX  = 8\n", "header template"),
+        "packed.ar": (gzip.compress(good), "unpack it"),
+        "library.ar": (b"!<arch>\n\0\0", "not PSRFITS"),
+        **{f"cut_{size}.ar": (good[:size], "cut off") for size in (4, 1000, 5760, 21_000, 50_000, len(good) - 1)},
+        "endless.ar": (good[:800] + b" " * 300_000, "no END within the limit"),
+        "extensions.ar": (archive(noise(), tables=dict.fromkeys(map(str, range(70)), no_rows)), "64 extensions"),
+        "predictor.ar": (archive(noise(), tables=long_predictor), "T2PREDICT table is over the limit"),
+        "huge.ar": (good, "over the limit of 512 MiB"),
+        "values.ar": (archive(noise(), keywords={"NCHAN": 1 << 15, "NBIN": 1024}), "pam --setnchn"),
+        "bins.ar": (archive(noise(), keywords={"NBIN": 17}), "do not match"),
+        "channels.ar": (archive(noise(), keywords={"NCHAN": "*"}), "NCHAN is '*'"),
+        "weights.ar": (archive(noise(), DAT_WTS=np.ones((4, 2))), "DAT_WTS has 2 values"),
+        "band.ar": (archive(noise(), DAT_FREQ=np.zeros((4, 3))), "band is impossible"),
+        "zapped.ar": (archive(noise(), DAT_WTS=np.zeros((4, 3))), "holds no data"),
+    }
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +61,6 @@ def bad_files(tmp_path_factory):
         "cut.pfd": (PULSAR[:40_000], "cut off"),
         "stub.pfd": (PULSAR[:30], "cut off"),
         "nan.pfd": (pfd_bytes(poisoned), "not finite"),
-        "archive.pfd": (b"SIMPLE  =                    T".ljust(2880), "PSRFITS"),
         "beam_ACCEL_0": (b"             Summed  Coherent  Num\nCand  Sigma  Power    Power    Harm\n", "ACCEL list"),
         "gigabytes.pfd": (PULSAR[:12] + struct.pack("<3i", 4096, 4096, 4096) + PULSAR[24:], "header claims 550,"),
         "zeros.pfd": (b"", "not a PRESTO fold"),
@@ -35,10 +68,11 @@ def bad_files(tmp_path_factory):
         "entity_bomb.phcx": (f'<!DOCTYPE p [<!ENTITY e0 "ha">{ENTITIES}]><phcf>&e9;</phcf>'.encode(), "entity bomb"),
         "deep.phcx": (b"<a>" * 1_000_000, "tags"),
         "huge.phcx": (b"", "over the limit"),
+        **bad_archives(),
     }
     for name, (content, _) in contents.items():
         (folder / name).write_bytes(content)
-    for name in ("zeros.pfd", "huge.phcx"):
+    for name in ("zeros.pfd", "huge.phcx", "raw.sf", "huge.ar"):
         os.truncate(folder / name, 3 << 30)
     (folder / "dangling.pfd").symlink_to(folder / "gone")
     os.mkfifo(folder / "pipe.pfd")
@@ -88,6 +122,13 @@ def test_a_missing_path_or_a_folder_without_candidates_stops_the_run_before_it_s
     assert not (tmp_path / "out").exists()
 
 
+def test_a_folder_without_candidates_says_what_it_holds(tmp_path):
+    for name in ("a.ar.gz", "b.AR.GZ", "c.fil", "a_DM1.50_ACCEL_0", "a.png", "a.cands", ".hidden"):
+        (tmp_path / name).touch()
+    with pytest.raises(package.SifterError, match=r"its files are 2 \.ar\.gz, 1 without a suffix, 1 \.fil$"):
+        package.sift(tmp_path)
+
+
 def test_an_unusable_result_folder_is_a_clear_error(tmp_path):
     (tmp_path / "store.sqlite").write_text("not a database, but somebody's notes" * 100)
     assert "not a database" in sifter("run", SYNTHETIC, "--out", tmp_path, status=1).stderr
@@ -101,5 +142,5 @@ def test_wrong_usage_exits_with_2(tmp_path):
 
 def test_real_files_that_are_not_folds_are_named_for_what_they_are(real_data):
     reasons = [file.reason for file in package.sift(sorted((real_data / "not-folds").iterdir())).quarantined]
-    for cause, reason in zip(("ACCEL list", "PSRFITS", "cut off"), reasons, strict=True):
+    for cause, reason in zip(("ACCEL list", "cut off"), reasons, strict=True):
         assert cause in reason

@@ -22,6 +22,8 @@ from sifter.formats.names import find_beam
         ("Dec+0630_drifting_M17_0012.pfd", 17),
         ("drift-M19.pfd", 19),
         ("L1234_SAP0_BEAM10_DM5.00.pfd", 10),
+        ("beam7_60500.2500000000_cfbf00123_00004.ar", 123),
+        ("M13_tracking-M02_60500.2500000000_ifbf00000_00004.ar", 0),
         ("/beam03/J0534.pfd", None),
     ],
 )

@@ -19,6 +19,7 @@ _SIFTED = 64  # One input in so many is taken through a whole run.
 # numba cannot compile instrumented code, so the coverage is that of these modules alone.
 _PARSERS = (
     *("formats.pfd", "formats.phcx", "formats.delimited", "formats.features", "formats.labels"),
+    *("formats.fits", "formats.psrfits", "formats.predictors", "formats.pulsarx", "formats.positions"),
     *("sources.catalogue", "sources.birdies", "sources.pointings", "sources.sky"),
     *("wire.rows", "wire.messages"),
 )

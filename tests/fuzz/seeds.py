@@ -5,6 +5,7 @@ import struct
 
 import numpy as np
 import pyarrow as pa
+from made_archives import CANDS, archive, history, noise, polyco, t2predict
 from made_files import made_records, pfd_bytes, phcx_text, pulsar_cube, synthetic_pfd
 
 from sifter.clustering.votes import VOTE
@@ -71,6 +72,26 @@ def folds():
 def phcxs():
     time, band = np.split(np.random.default_rng(0).integers(0, 255, (5, 8)), [3])
     return [phcx_text(time, band), phcx_text(time, band, "PDMP", 400), gzip.compress(phcx_text(time, band), mtime=0)]
+
+
+def archives():
+    sources = {"HISTORY": history(0.1, 8, dedispersed=1), "POLYCO": polyco(10, 1e-4), "T2PREDICT": t2predict(10, 1e-4)}
+    return [
+        archive(noise((3, 1, 2, 8)), keywords={"DM": 30.0}),
+        archive(noise((1, 4, 1, 8)), keywords={"CHAN_BW": -10.0}),
+        *(archive(noise((3, 2, 2, 8)), tables=[source], PERIOD=None) for source in sources.items()),
+    ]
+
+
+def archive_numbers():
+    """For `targets.subints`: four sizes, then numbers."""
+    numbers = [30.0, 0.1, 1e-4, 10.0, 10.0, 1200.0, 10.0, 1.0, 0.5, 100.0, *np.random.default_rng(0).normal(size=11)]
+    shapes = (0, 0, 0, 7), (3, 1, 5, 14), (70, 0, 66, 3)
+    return [bytes(shape) + struct.pack("<21d", *numbers) for shape in shapes]
+
+
+def cands():
+    return [CANDS.read_bytes()[:1400]]
 
 
 def catalogues():

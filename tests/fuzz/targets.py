@@ -12,10 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 from fuzz import seeds
+from made_archives import PULSAR, archive, history
 from made_files import pfd_bytes, synthetic_pfd
 
 from driving import give_knowledge, sift_batches, without_columns
 from sifter import SifterError
+from sifter.formats import pulsarx
 from sifter.formats.features import read_features
 from sifter.pipeline import stages
 from sifter.producers.reading import BatchReader
@@ -98,6 +100,40 @@ def phcx(data, folder):
     return _candidate(data, folder / "made.phcx")
 
 
+def psrfits(data, folder):
+    return _candidate(data, folder / "made.ar")
+
+
+def subints(data, folder):
+    """An archive whose layout is always right: four bytes give its shape, and the rest its numbers."""
+    shape = [1 + size % most for size, most in zip(data.ljust(4), (72, 4, 70, 128), strict=False)]
+    (rows, polarisations, channels, _), index = shape, np.arange(shape[0])
+    numbers = np.frombuffer(body := data[4:].ljust(8 * 11, b"\0"), "<f8", len(body) // 8)
+    dm, period_s, slowing_s, length_s, step_s, low_mhz, step_mhz, weight, scale, offset = numbers[:10].tolist()
+    with np.errstate(all="ignore"):
+        content = archive(
+            np.resize(numbers[10:], shape),
+            keywords={"DM": dm},
+            tables={"HISTORY": history(period_s, dedispersed=len(data) % 2)} if len(data) % 3 else {},
+            PERIOD=period_s + slowing_s * index,
+            TSUBINT=np.full(rows, length_s),
+            OFFS_SUB=step_s * (index + 0.5),
+            DAT_FREQ=np.tile(low_mhz + step_mhz * np.arange(channels), (rows, 1)),
+            DAT_WTS=np.full((rows, channels), weight),
+            DAT_SCL=np.full((rows, polarisations * channels), scale),
+            DAT_OFFS=np.full((rows, polarisations * channels), offset),
+        )
+    return psrfits(content, folder)
+
+
+def cands(data, folder):
+    listed = pulsarx.parse_cands(data.decode("utf-8", "replace"))
+    search = listed and listed.search(pulsarx.parse_name(str(PULSAR)).row, 0.0114237, 24.54332163)
+    if not search:
+        raise SifterError("the file says nothing of this archive")
+    assert all(number is None or 0 < number < np.inf for number in search[2:])
+
+
 def catalogue(data, folder):
     for pulsar in read_catalogue(path := _save(folder / "catalogue", data)).pulsars:
         assert pulsar.frequency_hz > 0, pulsar
@@ -168,6 +204,9 @@ TARGETS = {
     "pfd": Target(pfd, seeds.pfds),
     "fold": Target(fold, seeds.folds),
     "phcx": Target(phcx, seeds.phcxs),
+    "psrfits": Target(psrfits, seeds.archives),
+    "subints": Target(subints, seeds.archive_numbers),
+    "cands": Target(cands, seeds.cands),
     "catalogue": Target(catalogue, seeds.catalogues),
     "birdies": Target(birdies, seeds.birdies),
     "pointings": Target(pointings, seeds.pointings),
