@@ -14,14 +14,14 @@ from sifter.base.errors import SifterError
 from sifter.consumers.jobs import Fused, Groups, Job, Unfused
 from sifter.consumers.streams import FollowedStream
 from sifter.monitoring.rounds import Round
-from sifter.pipeline.windows import Rows
+from sifter.pipeline.windows import NO_POINTS, Rows
 from sifter.scoring.bundle import Bundle
 from sifter.spec.run import RunSpec
 from sifter.wire.client import KafkaClient
 from sifter.wire.consumer import POLL_S, Consumer
 from sifter.wire.messages import decode_votes, encode_votes
 from sifter.wire.rows import Undecodable, decode_chunk
-from sifter.wire.state import join_deployment, votes_messages
+from sifter.wire.state import SuccessorWatch, join_deployment, votes_messages
 from sifter.wire.topics import CANDIDATES, MAX_MESSAGE_BYTES, STATE, VOTES, describe_place
 
 _FUSED_AT_ONCE = 512  # A job of fusion has about so many candidates.
@@ -35,8 +35,9 @@ def rounds(spec: RunSpec, bundle: Bundle, groups: Groups, stop: threading.Event)
     if bundle.unit_size * (_VOTE_BYTES + 4 * bundle.references.points.shape[1]) > MAX_MESSAGE_BYTES:
         raise SifterError(f"the votes of this model's units of {bundle.unit_size:,} do not fit in a Kafka message")
     with join_deployment(spec.kafka, "clusterer", bundle.identity, stop) as kafka:
-        dispatcher = Dispatcher(kafka, bundle.identity, groups)
+        dispatcher, successor = Dispatcher(kafka, bundle.identity, groups), SuccessorWatch(kafka, bundle.identity)
         while True:
+            successor.check()
             is_stopping = stop.is_set()
             yield dispatcher.round(is_stopping)
             if is_stopping and not dispatcher.busy:
@@ -56,6 +57,8 @@ class Dispatcher:
                 place = describe_place(TopicPartition(message.topic, message.partition), message.offset)
                 kafka.dead_letter(place, str(error), message.value or b"")
             else:
+                if last.model != model:  # Those points are in an earlier model's fused space.
+                    last = last._replace(points=NO_POINTS)
                 self._streams[last.stream] = FollowedStream(last.stream, last)
         self._consumer = Consumer(kafka, "clusterer", {CANDIDATES: decode_chunk})
         self._unfused: deque[tuple[Rows[int], Records]] = deque()

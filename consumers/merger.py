@@ -2,6 +2,9 @@
 
 Scores wait in the store's `provisional` table, and votes wait in Kafka. A unit's records are fetched from the
 candidates topic when its turn comes. Each transaction holds the offsets of the messages that it came from.
+
+An upgrade may leave scores and votes of the model that this one succeeds. They still say which candidates are due, but
+the merger makes their values again.
 """
 
 import threading
@@ -17,6 +20,7 @@ from sifter.base.errors import SifterError
 from sifter.monitoring.rounds import Round
 from sifter.pipeline import stages
 from sifter.pipeline.results import ResultFolder, commit_unit
+from sifter.pipeline.windows import NO_POINTS, Window
 from sifter.scoring.bundle import Bundle
 from sifter.spec.run import RunSpec
 from sifter.store import offsets, provisional
@@ -28,6 +32,7 @@ from sifter.wire.consumer import POLL_S, Consumer
 from sifter.wire.messages import Scores, Votes, decode_scores, decode_votes, encode_verdicts
 from sifter.wire.rows import Undecodable, decode_chunk
 from sifter.wire.state import AnnouncedArchives, join_deployment
+from sifter.wire.succession import succeeds
 from sifter.wire.topics import CANDIDATES, SCORES, VERDICTS, VOTES
 
 MOST_PROVISIONAL_UNITS = 64  # With more than this waiting, scores are read only for the unit whose turn it is.
@@ -66,6 +71,8 @@ class Merger:
         }
         self._consumer = Consumer(kafka, "merger", decoders, starts=self._saved, on_loss=self._note_loss)
         self._votes: deque[tuple[int, Votes]] = deque()  # Each has its offset in the votes topic.
+        with store.transaction():
+            provisional.refresh_scores(self._connection, bundle.merging)
         self._waiting = provisional.count(self._connection)
         self._archives, self._checked_at = AnnouncedArchives(kafka), time.monotonic()
         self.add_archives()
@@ -106,7 +113,7 @@ class Merger:
         self._consumer.pause(self._to_pause())
         scores, skipped = [], []
         for _, offset, content in self._consumer.poll(0 if self._next_is_ready() else POLL_S):
-            if content.model != self._store.model:
+            if content.model != self._store.model and not succeeds(self._store.model, content.model):
                 branch = "a scorer" if isinstance(content, Scores) else "the clusterer"
                 raise SifterError(
                     f"{branch} ran model {content.model} and this merger has {self._store.model}, so their results "
@@ -136,8 +143,11 @@ class Merger:
     def _add_provisional(self, scores: Scores) -> int:
         if scores.chunk.unit <= self._store.last_unit(scores.chunk.stream):
             return 0
-        provisional.add(self._connection, scores.chunk)
-        return len(scores.chunk.candidates)
+        candidates = scores.chunk.candidates
+        if scores.model != self._store.model:
+            candidates = candidates.adding({"cnn_log_odds": np.full(len(candidates), np.nan)})
+        provisional.add(self._connection, scores.chunk._replace(candidates=candidates), self._bundle.merging)
+        return len(candidates)
 
     def _decode_scores(self, message: bytes) -> Scores:
         scores = decode_scores(message)
@@ -192,7 +202,8 @@ class Merger:
             self._kafka.dead_letter(f"units {last + 1} to {unit - 1} of stream {stream}", reason, lost=True)
 
         def publish(kept: Candidates, rows: list[int]) -> None:
-            self._kafka.publish(VERDICTS, *encode_verdicts(votes.model, stream, unit, kept, rows), key=stream.encode())
+            messages = encode_verdicts(self._store.model, stream, unit, kept, rows)
+            self._kafka.publish(VERDICTS, *messages, key=stream.encode())
 
         skipped = self._account_up_to(votes.partition, votes.end)
         candidates = kept = self._fetch(votes) if unit > last else Candidates()
@@ -221,15 +232,16 @@ class Merger:
         ids = [entry.id for entry in candidates.entries]
         log_odds = provisional.log_odds(self._connection, votes.stream, votes.unit, ids)
         unscored = np.isnan(log_odds)
-        if unscored.any():  # Their scores were lost, so the merger makes them again.
+        if unscored.any():  # Their scores were lost or are an earlier model's, so the merger makes them again.
             log_odds[unscored] = stages.score(self._bundle, candidates["records"][unscored])
+        points, first, second = votes.points[found], votes.first[found], votes.second[found]
+        if votes.model != self._store.model:
+            # The unit after this one is not at hand, so its second window is as if the stream had been flushed.
+            points = stages.fuse(self._bundle, candidates["records"])
+            first = stages.vote(self._bundle, Window(votes.unit, self._store.last_points(votes.stream), points)).later
+            second = stages.vote(self._bundle, Window(votes.unit + 1, points, NO_POINTS)).earlier
         return candidates.adding(
-            {
-                "cnn_log_odds": log_odds,
-                "points": votes.points[found],
-                "first_votes": votes.first[found],
-                "second_votes": votes.second[found],
-            }
+            {"cnn_log_odds": log_odds, "points": points, "first_votes": first, "second_votes": second}
         )
 
     def _save_offsets(self) -> None:

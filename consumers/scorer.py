@@ -16,14 +16,14 @@ from sifter.wire.consumer import Consumer, Message
 from sifter.wire.messages import Scores, encode_scores
 from sifter.wire.rows import decode_chunk
 from sifter.wire.state import join_deployment
-from sifter.wire.topics import CANDIDATES, SCORES
+from sifter.wire.topics import CANDIDATES, SCORERS_GROUP, SCORES
 
 
 def rounds(spec: RunSpec, bundle: Bundle, stop: threading.Event) -> Iterator[Round]:
     """Every chunk's scores go to the partition with the same number as the chunk's, and so stay in order."""
     stages.score(bundle, np.zeros(1, RECORD))  # This loads the network, so that the first candidate need not wait.
     with join_deployment(spec.kafka, "scorer", bundle.identity, stop) as kafka:
-        consumer = Consumer(kafka, "scorers", {CANDIDATES: decode_chunk}, shared=True)
+        consumer = Consumer(kafka, SCORERS_GROUP, {CANDIDATES: decode_chunk}, shared=True)
         while not stop.is_set():
             messages = consumer.poll()
             for (partition, stream), neighbours in groupby(messages, lambda m: (m.partition, m.content.stream)):
@@ -39,4 +39,5 @@ def rounds(spec: RunSpec, bundle: Bundle, stop: threading.Event) -> Iterator[Rou
 def _score(bundle: Bundle, message: Message[Chunk]) -> bytes:
     partition, offset, chunk = message
     scored = chunk.candidates.adding({"cnn_log_odds": stages.score(bundle, chunk.candidates["records"])})
-    return encode_scores(Scores(bundle.identity, partition.partition, offset, chunk._replace(candidates=scored)))
+    scores = Scores(bundle.identity, partition.partition, offset, chunk._replace(candidates=scored))
+    return encode_scores(scores, bundle.merging)

@@ -94,6 +94,8 @@ class Intake:
         yield from self._checkpoint.start()
         for stream, position in self._checkpoint.positions().items():
             self._cutter(stream).position = position
+            if position.candidates_before >= self._unit_size:  # An earlier model, with larger units, began this one.
+                self._flush([self._cutter(stream)])
         for batch in batches:
             if batch is not IDLE:
                 self._add(self._producer.hold_back(batch))

@@ -11,12 +11,13 @@ import typer
 
 from sifter import __version__
 from sifter.base.errors import SifterError, UsageError
-from sifter.cli import export, folders, learning, queries, review, run, services, show, simulate, status
+from sifter.cli import export, folders, learning, queries, rejudge, review, run, services, show, simulate, status
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 _COMMANDS: list[Callable[..., None]] = [
     *(run.run, review.review, show.show, export.export, status.status),
-    *(folders.regroup, folders.change_model, simulate.simulate, learning.train, learning.evaluate),
+    *(folders.regroup, rejudge.rejudge, folders.change_model),
+    *(simulate.simulate, learning.train, learning.evaluate),
     *(run.replay, queries.diff, queries.provisional),
     *(services.produce, services.score, services.cluster, services.merge, services.archive),
 ]

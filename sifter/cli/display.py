@@ -10,8 +10,11 @@ from sifter.base.text import plain
 from sifter.sources.queue import INTERFERENCE, KNOWN, NEW, POSSIBLE
 from sifter.store import results
 from sifter.store.database import connect
+from sifter.store.handover import count_earlier_verdicts
+from sifter.store.properties import MODEL, get_property
 from sifter.store.reports import QUARANTINE_CSV, SOURCES_CSV, VERDICTS_CSV
 from sifter.store.sources import Grouping, current_grouping
+from sifter.wire.succession import shipped_model
 
 _TOP = 10
 _QUARANTINED_SHOWN = 5
@@ -22,11 +25,14 @@ def print_summary(folder: Path) -> None:
     with connect(folder) as connection:
         counts = results.file_counts(connection)
         grouping = current_grouping(connection, folder)
+        earlier, model = count_earlier_verdicts(connection), get_property(connection, MODEL)
         bad = list(islice(results.quarantined(connection), _QUARANTINED_SHOWN))
     print(
         f"{counts.files:,} files: {counts.accept:,} accept, {counts.review:,} review, {counts.reject:,} reject, "
         f"{counts.duplicates:,} duplicate, {counts.quarantined:,} quarantined"
     )
+    if earlier:
+        print(describe_earlier_verdicts(folder, earlier, model))
     _print_sources(grouping)
     print(f"\nRanked list: {plain(str(folder / VERDICTS_CSV))}")
     print(f"Sources:     {plain(str(folder / SOURCES_CSV))}")
@@ -35,6 +41,14 @@ def print_summary(folder: Path) -> None:
         print(f"Quarantined: {plain(str(folder / QUARANTINE_CSV))}")
     for path, reason in bad:
         print(f"  {_name(path)}: {plain(reason)}")
+
+
+def describe_earlier_verdicts(folder: Path, count: int, model: str | None) -> str:
+    """`model` is the one that now owns the folder."""
+    command = f"sifter rejudge {shlex.quote(plain(str(folder)))}"
+    if model != shipped_model():
+        command += f" --model BUNDLE, with the bundle of model {model}"
+    return f"{count:,} verdict{'s are' if count != 1 else ' is'} of an earlier model. To judge again: {command}"
 
 
 def _print_sources(grouping: Grouping) -> None:

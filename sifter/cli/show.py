@@ -24,6 +24,9 @@ def show(
     out: Annotated[Path | None, typer.Option(metavar="PNG", help="[default: NAME.sifter.png, in this folder]")] = None,
     model: Model = None,
     catalog: Catalogs = None,
+    as_filed: Annotated[
+        bool, typer.Option("--as-filed", help="Show the file's own fold, neither cleaned nor refined.")
+    ] = False,
 ) -> None:
     """Draw one candidate to a PNG file, and say why it got its verdict.
 
@@ -39,17 +42,18 @@ def show(
     if folders and (model or catalog):
         raise typer.BadParameter("--model and --catalog are for a file alone: DIR has its own")
     dossier = (
-        _look_up(Path(*folders), target)
+        _look_up(Path(*folders), target, as_filed)
         if folders or not os.path.lexists(target)
-        else _sift_alone(target, model, catalog)
+        else _sift_alone(target, model, catalog, as_filed)
     )
-    out = out or Path("".join(c if c.isalnum() or c in "._+-" else "_" for c in dossier.name)[:60] + ".sifter.png")
+    name = "".join(c if c.isalnum() or c in "._+-" else "_" for c in dossier.name)[:60]
+    out = out or Path(f"{name}{'.as-filed' * as_filed}.sifter.png")
     save_png(dossier, out)
     _print(dossier)
     print(f"\nPlot: {plain(str(out))}")
 
 
-def _sift_alone(path: str, model: Path | None, catalog: list[Path] | None) -> "Dossier":
+def _sift_alone(path: str, model: Path | None, catalog: list[Path] | None, as_filed: bool) -> "Dossier":
     from tempfile import TemporaryDirectory
 
     from sifter import read_candidate, sift
@@ -60,10 +64,10 @@ def _sift_alone(path: str, model: Path | None, catalog: list[Path] | None) -> "D
         raise SifterError(f"{plain(path)}: {error}") from None
     with TemporaryDirectory() as folder:
         sift(path, folder, model=model, workers=1, catalogs=catalog or ())
-        return _look_up(Path(folder), identity)
+        return _look_up(Path(folder), identity, as_filed)
 
 
-def _look_up(folder: Path, target: str) -> "Dossier":
+def _look_up(folder: Path, target: str, as_filed: bool) -> "Dossier":
     from sifter.formats.files import Reader
     from sifter.review.dossier import compile_dossier
     from sifter.sources.pointings import PointingIndex
@@ -83,7 +87,8 @@ def _look_up(folder: Path, target: str) -> "Dossier":
         if not candidate:
             raise SifterError(f"{plain(str(folder))} holds no candidate or source {plain(target)}")
         listed, _ = current_grouping(connection, folder).by_member().get(candidate.number, (None, None))
-        return compile_dossier(connection, candidate, listed, PointingIndex(load_knowledge(folder).pointings))
+        pointings = PointingIndex(load_knowledge(folder).pointings)
+        return compile_dossier(connection, candidate, listed, pointings, as_filed)
 
 
 def _print(dossier: "Dossier") -> None:
@@ -96,7 +101,7 @@ def _print(dossier: "Dossier") -> None:
     print(f"\n{dossier.why}")
     for name, text, in_favour in dossier.findings:
         print(f"  {' ' if in_favour is None else '+' if in_favour else '-'} {name}: {text}")
-    print("\n" + "\n".join(f"{name:<12}{text}" for name, text in dossier.facts))
+    print("\n" + "\n".join(f"{name:<14}{text}" for name, text in dossier.facts + dossier.refinement))
     if dossier.listed:
         source = dossier.listed.source
         fundamental = f", likely period {source.fundamental_s * 1e3:.9g} ms" if source.fundamental_s else ""

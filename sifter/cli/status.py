@@ -46,8 +46,8 @@ def status(
     if as_json:
         print(json.dumps({"ok": not problems, "problems": problems, "store": store, "services": services}, indent=2))
     else:
-        if store:
-            _print_store(store)
+        if folder and store:
+            _print_store(folder, store)
         _print_services(services)
         for problem in problems:
             print(f"PROBLEM: {problem}")
@@ -65,16 +65,20 @@ def _read_store(folder: Path) -> dict[str, Any]:
         causes[cause_of(reason)] += count
     return {
         "model": found.model,
+        "earlier_verdicts": found.earlier_verdicts,
         "books": found.balance._asdict(),
         "balanced": found.balance.holds,
         "last_read_s": found.last_read_s,
+        "compared": found.compared,
         "disagreements": found.disagreements,
         "quarantine": dict(causes.most_common()),
         "beams": [beam._asdict() for beam in found.beams],
     }
 
 
-def _print_store(store: dict[str, Any]) -> None:
+def _print_store(folder: Path, store: dict[str, Any]) -> None:
+    from sifter.cli.display import describe_earlier_verdicts
+
     books = store["books"]
     verdicts = books["accept"] + books["review"] + books["reject"]
     print(
@@ -83,12 +87,16 @@ def _print_store(store: dict[str, Any]) -> None:
     )
     print(f"Verdicts:    {books['accept']:,} accept, {books['review']:,} review, {books['reject']:,} reject")
     if verdicts:
-        print(f"Branches:    disagree on {store['disagreements']:,} ({store['disagreements'] / verdicts:.1%})")
+        disputed, compared = store["disagreements"], store["compared"]
+        among = f" of the newest {compared:,}" if compared < verdicts else ""
+        print(f"Branches:    disagree on {disputed:,}{among} ({disputed / compared:.1%})")
     if store["quarantine"]:
         print("Quarantine: ", ", ".join(f"{n:,} {cause.replace('_', ' ')}" for cause, n in store["quarantine"].items()))
     if store["last_read_s"]:
         print(f"Last file:   read at {time.strftime('%Y-%m-%d %H:%M:%S', time.gmtime(store['last_read_s']))} UTC")
     print(f"Model:       {store['model'] or 'none yet'}")
+    if store["earlier_verdicts"]:
+        print(f"Earlier:     {describe_earlier_verdicts(folder, store['earlier_verdicts'], store['model'])}")
     cells = [
         f"{'?' if b['beam'] is None else b['beam']:>4}{b['candidates']:>10,}{b['accepts'] / b['candidates']:>9.1%}"
         for b in store["beams"]

@@ -24,11 +24,10 @@ from sifter.scoring.bundle import Bundle
 from sifter.spec.run import RunSpec
 from sifter.store import provisional
 from sifter.store.checkpoint import StoreCheckpoint
+from sifter.store.database import JOURNAL
 from sifter.store.writer import StoreWriter
 from sifter.stream.batches import Batch, Candidates, Unread
 from sifter.stream.chunks import Chunk
-
-_JOURNAL = "journal.sqlite"
 
 
 def sift(
@@ -67,7 +66,7 @@ def sift(
 
 def _open_checkpoint(spec: RunSpec, store: StoreWriter) -> AbstractContextManager[Checkpoint]:
     """A plain run on files needs no journal: after a crash, the files without verdicts fall into the same units."""
-    if spec.is_plain and not (spec.out / _JOURNAL).exists():
+    if spec.is_plain and not (spec.out / JOURNAL).exists():
         return nullcontext(StoreCheckpoint(store))
     return _open_journal(spec, store)
 
@@ -78,10 +77,10 @@ def _open_journal(spec: RunSpec, store: StoreWriter) -> Iterator[Checkpoint]:
     from sifter.store.journal import open_journal, remove_journal  # This loads pyarrow.
 
     store.flush_every_commit()
-    with open_journal(spec.out / _JOURNAL, store.model, spec.out) as journal:
+    with open_journal(spec.out / JOURNAL, store.first_model, spec.out) as journal:
         yield journal
     if journal.is_finished:
-        remove_journal(spec.out / _JOURNAL)
+        remove_journal(spec.out / JOURNAL)
 
 
 class _Tools(NamedTuple):
@@ -155,7 +154,7 @@ class _Run:
                     with store.transaction():
                         store.add_files(chunk.skipped)
                         if votes_may_be_slow:
-                            provisional.add(store.connection, chunk)
+                            provisional.add(store.connection, chunk, self._bundle.merging)
                 if archive:
                     archive.add(chunk)
                 self._rounds.recorded(chunk)

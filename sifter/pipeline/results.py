@@ -41,6 +41,13 @@ class ResultFolder:
             yield store
 
 
+def with_outcomes(bundle: Bundle, candidates: Candidates) -> Candidates:
+    """Merge the candidates' scores and votes into verdicts."""
+    votes = candidates["first_votes"], candidates["second_votes"]
+    outcomes = stages.merge(bundle, candidates["cnn_log_odds"], *votes, candidates["records"]["snr"])
+    return candidates.adding({"outcomes": outcomes})
+
+
 def commit_unit(
     store: StoreWriter,
     bundle: Bundle,
@@ -56,9 +63,7 @@ def commit_unit(
     """
     kept, rows = candidates, []
     if candidates:
-        votes = candidates["first_votes"], candidates["second_votes"]
-        outcomes = stages.merge(bundle, candidates["cnn_log_odds"], *votes, candidates["records"]["snr"])
-        candidates = candidates.adding({"outcomes": outcomes})
+        candidates = with_outcomes(bundle, candidates)
         rows = store.rows_to_keep(candidates)
         kept = candidates.take(rows)
     if kept and publish:

@@ -1,14 +1,18 @@
 """All that a reviewer is shown of one candidate."""
 
+import math
 import os
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from sifter.base.errors import SifterError
 from sifter.base.text import plain
-from sifter.pipeline.records import recover
-from sifter.review import explanation
+from sifter.pipeline.records import Recovered, is_refined, recover, recover_as_filed
+from sifter.reduction.record import SCALARS
+from sifter.review import explanation, facts
 from sifter.review.explanation import Finding
+from sifter.review.facts import Facts
 from sifter.review.panels import Panels, draw_up
 from sifter.sources.pointings import PointingIndex
 from sifter.sources.sky import is_placeholder
@@ -16,11 +20,14 @@ from sifter.store.candidates import Stored, count_cluster_mates
 from sifter.store.database import Connection
 from sifter.store.sources import Listed
 
+_NO_FOLD = "A row of a feature table has no fold to draw."
+
 
 class Dossier(NamedTuple):
     candidate: Stored
     name: str
-    facts: list[tuple[str, str]]
+    facts: Facts  # These, the findings and the panels are all of one fold: the judged one, or the file's own.
+    refinement: Facts
     why: str
     findings: list[Finding]
     panels: Panels | None
@@ -29,25 +36,46 @@ class Dossier(NamedTuple):
 
 
 def compile_dossier(
-    connection: Connection, candidate: Stored, listed: Listed | None, pointings: PointingIndex
+    connection: Connection, candidate: Stored, listed: Listed | None, pointings: PointingIndex, as_filed: bool = False
 ) -> Dossier:
-    recovered = recover(connection, candidate)
+    """With `as_filed` it shows the file's own fold, and raises `SifterError` if that cannot be had."""
+    recovered: Recovered | None
+    if as_filed:
+        recovered, plotted = _as_filed(connection, candidate)
+        refinement = [("Fold", "the file's own, neither cleaned nor refined")]
+    else:
+        recovered, plotted, refinement = recover(connection, candidate), candidate, facts.refinement(candidate)
+        if recovered and not is_refined(recovered.records):
+            refinement.insert(0, ("Fold", "the file's own: it was judged without refining"))
     company = explanation.company(candidate, *count_cluster_mates(connection, candidate.number))
     missing = ""
     if not recovered:
-        missing = "A row of a feature table has no fold to draw."
+        missing = _NO_FOLD
     elif not recovered.has_planes:
         missing = "This reject's planes were not kept, and its file has since moved or changed."
     return Dossier(
         candidate,
         plain(os.path.basename(candidate.path)),
-        explanation.facts(candidate, true_position(candidate, pointings)),
+        facts.header(plotted, true_position(candidate, pointings)),
+        refinement,
         explanation.why(candidate),
         [*(explanation.findings(recovered) if recovered else []), company],
         draw_up(recovered) if recovered else None,
         missing,
         listed,
     )
+
+
+def _as_filed(connection: Connection, candidate: Stored) -> tuple[Recovered, Stored]:
+    """The record of the file's own fold, and the candidate with that record's numbers."""
+    if candidate.period_s is None:
+        raise SifterError(_NO_FOLD)
+    recovered = recover_as_filed(connection, candidate)
+    if not recovered:
+        raise SifterError(f"The file's own fold cannot be shown: {plain(candidate.path)} has moved or changed.")
+    numbers: dict[str, Any] = {name: recovered.records[name].item() for name in SCALARS if name != "beam"}
+    known: dict[str, Any] = {name: None if math.isnan(value) else value for name, value in numbers.items()}
+    return recovered, candidate._replace(**known)
 
 
 def true_position(candidate: Stored, pointings: PointingIndex) -> tuple[float, float] | None:

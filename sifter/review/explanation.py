@@ -3,12 +3,10 @@
 import math
 from typing import NamedTuple
 
-from sifter.base.text import plain
 from sifter.pipeline.records import Recovered
 from sifter.reduction.record import EVIDENCE
 from sifter.scoring.verdicts import Reason
 from sifter.sources.naming import Match
-from sifter.sources.sky import format_position
 from sifter.store.candidates import Stored
 
 _REVIEW = "For review: {}. That is too low to accept, but"
@@ -20,6 +18,7 @@ _EXPLANATIONS = {
     Reason.OUTLIER: f"{_REVIEW} it is a significant outlier.",
     Reason.LOW_SCORE: "Rejected: {}. Neither branch is sure enough to ask for a review.",
 }
+_RAW_SCORES = "The branches' scores are raw, as an earlier release stored them, so they read higher."
 
 
 class Finding(NamedTuple):
@@ -33,7 +32,8 @@ def why(candidate: Stored) -> str:
     cnn, vote = candidate.cnn_score, candidate.cluster_score
     scores = f"the CNN scores it {cnn:.2f} and" if cnn is not None else "with no fold for the CNN,"
     scores += f" the clustering's vote is {vote:.2f}, for a score of {candidate.score:.2f}"
-    return _EXPLANATIONS[Reason(candidate.verdict_reason)].format(scores)
+    sentence = _EXPLANATIONS[Reason(candidate.verdict_reason)].format(scores)
+    return sentence if candidate.shared_footing else f"{sentence} {_RAW_SCORES}"
 
 
 def findings(recovered: Recovered) -> list[Finding]:
@@ -68,31 +68,6 @@ def company(candidate: Stored, mates: int, passed: int) -> Finding:
 
 def _side(value: float, against_below: float, for_above: float) -> bool | None:
     return None if against_below <= value <= for_above else value > for_above
-
-
-def facts(candidate: Stored, position: tuple[float, float] | None) -> list[tuple[str, str]]:
-    """The header of the plot."""
-
-    def show(value: float | None, form: str, scale: float = 1) -> str | None:
-        return None if value is None else form.format(value * scale)
-
-    centre_mhz, half_mhz = candidate.centre_mhz, (candidate.bandwidth_mhz or 0) / 2
-    band = f"{centre_mhz - half_mhz:.0f} to {centre_mhz + half_mhz:.0f} MHz" if centre_mhz and half_mhz else None
-    lines = {
-        "P bary": show(candidate.period_bary_s, "{:.9g} ms", 1e3),
-        "P topo": show(candidate.period_topo_s, "{:.9g} ms", 1e3),
-        "P-dot": show(candidate.period_derivative, "{:.3g} s/s"),
-        "DM": show(candidate.dm, "{:.2f} pc/cm³"),
-        "S/N": show(candidate.snr, "{:.1f}"),
-        "Reduced χ²": show(candidate.reduced_chi2, "{:.2f}"),
-        "Position": format_position(*position) if position else "unknown",
-        "MJD": show(candidate.mjd, "{:.6f}"),
-        "Length": show(candidate.duration_s, "{:.1f} s"),
-        "Band": band,
-        "Telescope": ", ".join(filter(None, (plain(candidate.telescope), show(candidate.beam, "beam {}")))),
-        "Data": plain(candidate.observation),
-    }
-    return [(name, text) for name, text in lines.items() if text]
 
 
 def describe_match(match: Match) -> str:

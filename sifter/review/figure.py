@@ -15,6 +15,7 @@ from sifter.review.panels import Curve, Image, Panels
 
 _INK, _FAINT = "#16202c", "#66707d"
 _PERIOD_AXIS, _DERIVATIVE_AXIS = "Period offset (ms)", "P-dot offset (s/s)"
+_LINE = 118  # So many characters of small text fit beside the profile.
 
 
 def save_png(dossier: Dossier, path: Path) -> None:
@@ -32,16 +33,18 @@ def _write_header(figure: Figure, dossier: Dossier) -> None:
     def write(x: float, y: float, text: str, size: float = 10, colour: str = _INK) -> None:
         figure.text(x, y, text, fontsize=size, color=colour, va="top", parse_math=False)
 
-    write(0.06, 0.98, _shorten(dossier.name, 115), 12)
+    write(0.06, 0.985, _shorten(dossier.name, 115), 12)
     for place, (name, text) in enumerate(dossier.facts):
-        x, y = 0.40 + 0.26 * (place // 6), 0.935 - 0.023 * (place % 6)
+        x, y = 0.40 + 0.26 * (place // 6), 0.95 - 0.02 * (place % 6)
         write(x, y, name, colour=_FAINT)
         write(x + 0.075, y, _shorten(text, 34))
-    lines = textwrap.wrap(dossier.why, 108)
+    # No-break spaces keep each name on one line with its value.
+    refinement = "   ".join(f"{name}: {text}".replace(" ", "\N{NO-BREAK SPACE}") for name, text in dossier.refinement)
+    lines = [*textwrap.wrap(refinement, _LINE), *textwrap.wrap(dossier.why, _LINE)]
     matches = dossier.listed.source.matches if dossier.listed else []
     if matches:
         lines.append(f"{'Known pulsar' if matches[0].firm else 'Possibly'}: {_shorten(plain(matches[0].name), 60)}")
-    write(0.40, 0.79, "\n".join(lines), 9)
+    write(0.40, 0.825, "\n".join(lines), 8.5)
 
 
 def _shorten(text: str, length: int) -> str:

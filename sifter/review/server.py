@@ -22,6 +22,7 @@ from sifter.review.space import sample_night
 from sifter.store import candidates, labels
 from sifter.store.candidates import Stored
 from sifter.store.database import Connection, connect
+from sifter.store.handover import count_earlier_verdicts
 
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _REGROUP_WAIT_S = 0.4  # The queue waits so long for a regrouping before it shows the last one.
@@ -61,11 +62,14 @@ def create_app(folder: Path, reviewer: str, access: Access) -> FastAPI:
     def queue() -> Response:
         is_behind = live.refresh(_REGROUP_WAIT_S if live.view.grouping.candidates < _QUICK_CANDIDATES else 0)
         grouping = live.view.grouping
+        with connect(folder) as connection:
+            earlier_verdicts = count_earlier_verdicts(connection)
         content = {
             "folder": plain(folder.resolve().name),
             "stamp": grouping.stamp,
             "behind": is_behind,
             "candidates": grouping.candidates,
+            "earlier_verdicts": earlier_verdicts,
             "has_catalogue": bool(grouping.catalogues),
             "reviewer": reviewer,
             "classes": [label._asdict() for label in labels.CLASSES],
@@ -79,12 +83,12 @@ def create_app(folder: Path, reviewer: str, access: Access) -> FastAPI:
         return JSONResponse({"behind": live.refresh(), "stamp": live.view.grouping.stamp})
 
     @app.get("/api/candidates/{identity}")
-    def candidate(identity: str) -> Response:
+    def candidate(identity: str, as_filed: bool = False) -> Response:
         view = live.view
         with connect(folder) as connection:
             found = find(connection, identity)
             listed, _ = view.members.get(found.number, (None, None))
-            shown = compile_dossier(connection, found, listed, view.pointings)
+            shown = compile_dossier(connection, found, listed, view.pointings, as_filed)
             return JSONResponse(payloads.dossier(connection, shown, view))
 
     @app.get("/api/audit")

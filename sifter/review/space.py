@@ -12,10 +12,16 @@ _SOURCES, _OUTLIERS, _REJECTS = 1500, 300, 2500
 
 
 def sample_night(connection: Connection, grouping: Grouping) -> Placed:
-    """The first sources' best members, the brightest outliers, and a random sample of rejects."""
+    """The first sources' best members, the brightest outliers, and a random sample of rejects.
+
+    Each model has its own fused space, so only the newest model's candidates are placed.
+    """
+    model = candidates.newest_model(connection)
     best = candidates.numbered(connection, (listed.source.members[0].number for listed in grouping.sources[:_SOURCES]))
-    others = (*candidates.sample_outliers(connection, _OUTLIERS), *candidates.sample_rejects(connection, _REJECTS))
-    return candidates.place(connection, (*best.values(), *others))
+    sample = [candidate for candidate in best.values() if candidate.model == model]
+    sample += candidates.sample_outliers(connection, _OUTLIERS, model)
+    sample += candidates.sample_rejects(connection, _REJECTS, model)
+    return candidates.place(connection, sample)
 
 
 def flatten(placed: Placed) -> Floats:

@@ -18,10 +18,10 @@ from sifter.store.schema import DETAILS
 
 SHORTEST_PREFIX = 6
 # A unit is stored in one run of numbers, so it ends where the first candidate of another begins.
-_UNIT = "(SELECT stream, unit FROM candidates WHERE number = ?1)"
+_IN_ANOTHER = "(stream, unit, model) != (SELECT stream, unit, model FROM candidates WHERE number = ?1)"
 _IN_UNIT = f"""
-    number > coalesce((SELECT max(number) FROM candidates WHERE number < ?1 AND (stream, unit) != {_UNIT}), 0)
-    AND number < coalesce((SELECT min(number) FROM candidates WHERE number > ?1 AND (stream, unit) != {_UNIT}), 1 << 62)
+    number > coalesce((SELECT max(number) FROM candidates WHERE number < ?1 AND {_IN_ANOTHER}), 0)
+    AND number < coalesce((SELECT min(number) FROM candidates WHERE number > ?1 AND {_IN_ANOTHER}), 1 << 62)
 """
 
 
@@ -99,14 +99,22 @@ def numbered(connection: sqlite3.Connection, numbers: Iterable[int]) -> dict[int
     return {candidate.number: candidate for candidate in found}
 
 
-def sample_rejects(connection: sqlite3.Connection, size: int) -> list[Stored]:
+def newest_model(connection: sqlite3.Connection) -> str | None:
+    """The model of the verdict that was stored last."""
+    row = connection.execute("SELECT model FROM candidates ORDER BY number DESC LIMIT 1").fetchone()
+    return str(row[0]) if row else None
+
+
+def sample_rejects(connection: sqlite3.Connection, size: int, model: str | None = None) -> list[Stored]:
     """Ids are hashes, so the lowest are a random sample, and the one whose planes the store keeps."""
-    return _select(connection, "WHERE verdict = ? ORDER BY id LIMIT ?", REJECT, size)
+    return _select(
+        connection, "WHERE verdict = ? AND model = coalesce(?, model) ORDER BY id LIMIT ?", REJECT, model, size
+    )
 
 
-def sample_outliers(connection: sqlite3.Connection, size: int) -> list[Stored]:
-    """The brightest outliers."""
-    return _select(connection, "WHERE outlier ORDER BY snr DESC, id LIMIT ?", size)
+def sample_outliers(connection: sqlite3.Connection, size: int, model: str | None) -> list[Stored]:
+    """That model's brightest outliers."""
+    return _select(connection, "WHERE outlier AND model = ? ORDER BY snr DESC, id LIMIT ?", model, size)
 
 
 def unit_of(connection: sqlite3.Connection, number: int) -> list[Stored]:

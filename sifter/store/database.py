@@ -13,6 +13,7 @@ from sifter.store.schema import MIGRATIONS, READING_VIEWS, migrate
 Connection = sqlite3.Connection  # Other packages pass connections to the store's functions, and write no SQL.
 
 DATABASE = "store.sqlite"
+JOURNAL = "journal.sqlite"  # An embedded run keeps this beside the store until it has finished.
 _LOCK = "store.lock"
 _BUSY_S = 60
 

@@ -9,12 +9,6 @@ from typing import NamedTuple
 from sifter.base.text import printable
 from sifter.store.database import DATABASE, address, connect
 
-_SCORE_CHANGE = "max({})".format(
-    ", ".join(
-        f"abs(coalesce(a.{name}, -1) - coalesce(b.{name}, -1))" for name in ("score", "cnn_score", "cluster_score")
-    )
-)
-
 
 class Change(NamedTuple):
     """None on one side means that the folder does not hold the candidate."""
@@ -30,14 +24,25 @@ class Change(NamedTuple):
 class Comparison:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
+        # The branches' scores compare only if they are on the same footing, which version 1 of the store did not note.
+        old, new = (
+            f"{alias}.shared_footing" if connection.execute(f"PRAGMA {side}.user_version").fetchone()[0] > 1 else "0"
+            for alias, side in (("a", "main"), ("b", "new"))
+        )
+        score, cnn, cluster = (
+            f"abs(coalesce(a.{name}, -1) - coalesce(b.{name}, -1))" for name in ("score", "cnn_score", "cluster_score")
+        )
+        self._score_change = f"max({score}, CASE WHEN {old} = {new} THEN max({cnn}, {cluster}) ELSE 0 END)"
 
     def models(self) -> list[str]:
-        query = "SELECT value FROM {}.settings WHERE name = 'model'"
-        return [(self._connection.execute(query.format(side)).fetchone() or ["none"])[0] for side in ("main", "new")]
+        """For each side, the models that gave its verdicts, oldest first."""
+        query = "SELECT model FROM {}.candidates GROUP BY model ORDER BY min(number)"
+        sides = (self._connection.execute(query.format(side)) for side in ("main", "new"))
+        return [" and ".join(model for (model,) in rows) or "none" for rows in sides]
 
     def shared(self) -> tuple[int, float]:
         """How many candidates both hold, and the largest change in any of their three scores."""
-        query = f"SELECT count(*), max({_SCORE_CHANGE}) FROM main.candidates a JOIN new.candidates b USING (id)"
+        query = f"SELECT count(*), max({self._score_change}) FROM main.candidates a JOIN new.candidates b USING (id)"
         count, largest = self._connection.execute(query).fetchone()
         return count, largest or 0.0
 
@@ -47,7 +52,7 @@ class Comparison:
             f"""SELECT * FROM (
                     SELECT id, a.path, a.verdict AS old, b.verdict AS new, a.score AS was, b.score AS now
                     FROM main.candidates a LEFT JOIN new.candidates b USING (id)
-                    WHERE a.verdict IS NOT b.verdict OR {_SCORE_CHANGE} > ?
+                    WHERE a.verdict IS NOT b.verdict OR {self._score_change} > ?
                     UNION ALL
                     SELECT id, path, NULL, verdict, NULL, score FROM new.candidates
                     WHERE id NOT IN (SELECT id FROM main.candidates)

@@ -1,10 +1,11 @@
-"""Hand a result folder over to another model."""
+"""Hand a result folder over to another model, with its verdicts set aside."""
 
 from itertools import count
 from pathlib import Path
 
 from sifter.base.errors import SifterError
-from sifter.store.database import DATABASE, connect, sole_writer
+from sifter.store.database import DATABASE, JOURNAL, connect, sole_writer
+from sifter.store.journal import remove_journal
 from sifter.store.properties import MODEL, get_property
 from sifter.store.reports import QUARANTINE_CSV, SOURCES_CSV, VERDICTS_CSV
 from sifter.store.sources import GROUPING
@@ -33,6 +34,7 @@ def change_model(folder: Path, model: str) -> Path:
                     (folder / name).rename(aside / name)
         except OSError as error:
             raise SifterError(f"cannot move the results to {aside}: {error.strerror}") from None
+        remove_journal(folder / JOURNAL)  # It lists files as done whose verdicts have just been set aside.
         with open_writer(folder, model) as store:
             store.write_tables()
     return aside

@@ -4,8 +4,11 @@ from pathlib import Path
 
 from sifter.base.errors import SifterError
 from sifter.store.database import DATABASE, Connection, connect
+from sifter.wire.succession import succeeds
 
-MODEL = "model"
+MODEL = "model"  # The model that judges whatever is added. Each verdict names its own.
+FIRST_MODEL = "first model"  # The model that the store began with. It is set only once another has taken over.
+REJUDGED_AFTER = "rejudged after"  # While `sifter rejudge` is unfinished, the last number from before it began.
 KAFKA_NAME = "name"  # The prefix of the topics that `sifter run --kafka` uses for this folder.
 
 
@@ -19,6 +22,11 @@ def set_property(connection: Connection, name: str, value: str) -> None:
         connection.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (name, value))
 
 
+def delete_property(connection: Connection, name: str) -> None:
+    """The caller commits."""
+    connection.execute("DELETE FROM settings WHERE name = ?", (name,))
+
+
 def stored_property(folder: Path, name: str) -> str | None:
     """As `get_property`, for a folder that may have no store yet."""
     if not (folder / DATABASE).exists():
@@ -28,9 +36,10 @@ def stored_property(folder: Path, name: str) -> str | None:
 
 
 def check_model(owner: str | None, model: str) -> None:
-    """Refuse any model but the store's owner, if it has one."""
-    if owner not in (None, model):
+    """Refuse any model but the store's owner, if it has one, and the shipped model that succeeds it."""
+    if owner and owner != model and not succeeds(model, owner):
         raise SifterError(
             f"these results were made with model {owner}, not {model}, and scores of two models do not compare: "
-            "choose another folder, give --model the bundle that made them, or run `sifter change-model`"
+            "choose another folder, give --model the bundle that made them, or change the folder's model with "
+            "`sifter rejudge` or `sifter change-model`"
         )

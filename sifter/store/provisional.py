@@ -9,21 +9,23 @@ import numpy as np
 
 from sifter.base.arrays import Floats
 from sifter.base.text import printable
-from sifter.scoring.verdicts import probability
+from sifter.scoring.verdicts import MergeSettings
 from sifter.stream.chunks import Chunk
 
 
 class Provisional(NamedTuple):
     id: str
     path: str
-    cnn_score: float
+    cnn_score: float | None  # It is unknown if only an earlier model has scored the candidate.
 
 
-def add(connection: sqlite3.Connection, chunk: Chunk) -> None:
+def add(connection: sqlite3.Connection, chunk: Chunk, merging: MergeSettings) -> None:
     if not chunk.candidates:
         return
     cnn_log_odds = chunk.candidates["cnn_log_odds"]
-    scored = zip(chunk.candidates.entries, cnn_log_odds.tolist(), probability(cnn_log_odds).tolist(), strict=True)
+    with np.errstate(invalid="ignore"):  # NaN stands for a score that is still to be made.
+        cnn_scores = merging.branch_probability(cnn_log_odds.astype(np.float64))
+    scored = zip(chunk.candidates.entries, cnn_log_odds.tolist(), cnn_scores.tolist(), strict=True)
     connection.executemany(
         "INSERT OR REPLACE INTO provisional VALUES (?, ?, ?, ?, ?, ?, ?)",
         (
@@ -31,6 +33,15 @@ def add(connection: sqlite3.Connection, chunk: Chunk) -> None:
             for position, (entry, *scores) in enumerate(scored, chunk.candidates_before)
         ),
     )
+
+
+def refresh_scores(connection: sqlite3.Connection, merging: MergeSettings) -> None:
+    """Work each score out again from its log-odds, since the first release left them at the odds of training."""
+    rows = connection.execute("SELECT DISTINCT cnn_log_odds FROM provisional WHERE cnn_log_odds IS NOT NULL")
+    raw = np.array([value for (value,) in rows], np.float64)
+    scores = dict(zip(raw.tolist(), merging.branch_probability(raw).tolist(), strict=True))
+    connection.create_function("score_of", 1, scores.get)
+    connection.execute("UPDATE provisional SET cnn_score = score_of(cnn_log_odds)")
 
 
 def log_odds(connection: sqlite3.Connection, stream: str, unit: int, ids: list[str]) -> Floats:

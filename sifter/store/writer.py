@@ -12,7 +12,8 @@ from sifter.base.arrays import Floats, Records
 from sifter.reduction.record import SCALARS, is_from_table
 from sifter.scoring.verdicts import OUTCOME, REJECT, VERDICTS
 from sifter.store.database import Connection, connect
-from sifter.store.properties import MODEL, check_model, get_property, set_property
+from sifter.store.handover import hand_over
+from sifter.store.properties import FIRST_MODEL, MODEL, check_model, get_property, set_property
 from sifter.store.reports import write_reports
 from sifter.store.schema import DETAILS, WRITTEN_AS
 from sifter.stream.batches import Candidates, Entry
@@ -25,11 +26,19 @@ _HALF_MAX = float(np.finfo(np.float16).max)
 
 
 @contextmanager
-def open_writer(folder: Path, model: str) -> Iterator["StoreWriter"]:
-    """Make or upgrade the folder's store, and claim it for the model. The caller holds the folder's lock."""
+def open_writer(folder: Path, model: str, takes_over: bool = False) -> Iterator["StoreWriter"]:
+    """Make or upgrade the folder's store, and claim it for the model. The caller holds the folder's lock.
+
+    Unless it `takes_over`, a model is refused if the store belongs to another that it does not succeed.
+    """
     with connect(folder, write=True) as connection:
-        check_model(get_property(connection, MODEL), model)
-        set_property(connection, MODEL, model)
+        owner = get_property(connection, MODEL)
+        if not takes_over:
+            check_model(owner, model)
+        if not owner:
+            set_property(connection, MODEL, model)
+        elif owner != model:
+            hand_over(connection, owner, model)
         yield StoreWriter(folder, connection, model)
 
 
@@ -38,6 +47,11 @@ class StoreWriter:
 
     def __init__(self, folder: Path, connection: Connection, model: str) -> None:
         self._folder, self.connection, self.model = folder, connection, model
+
+    @property
+    def first_model(self) -> str:
+        """The model that the store began with, which stays the same when another takes over."""
+        return get_property(self.connection, FIRST_MODEL) or self.model
 
     def transaction(self) -> AbstractContextManager[object]:
         return self.connection
@@ -126,9 +140,12 @@ class StoreWriter:
         self.connection.execute("DELETE FROM provisional WHERE stream = ? AND unit <= ?", (stream, unit))
         self.add_files(judged.entries)
         if rows:
-            self._add_candidates(stream, unit, rows, judged.take(rows))
+            self.put_candidates(stream, unit, rows, judged.take(rows))
 
-    def _add_candidates(self, stream: str, unit: int, positions: list[int], judged: Candidates) -> None:
+    def put_candidates(
+        self, stream: str, unit: int, positions: list[int], judged: Candidates, keeps_planes: list[bool] | bool = False
+    ) -> None:
+        """Store candidates in place of any with their ids. Those marked in `keeps_planes` do so even as rejects."""
         entries, records, outcomes = judged.entries, judged["records"], judged["outcomes"]
         first = self.last_number() + 1
         numbers = range(first, first + len(judged))
@@ -152,7 +169,7 @@ class StoreWriter:
         details = zip(numbers, clusters, _blobs(points), _blobs(arrays), strict=True)
         self.connection.executemany("INSERT INTO details VALUES (?, ?, ?, ?)", details)
 
-        sampled = np.array([entry.id.startswith(_SAMPLED_REJECTS) for entry in entries])
+        sampled = np.logical_or([entry.id.startswith(_SAMPLED_REJECTS) for entry in entries], keeps_planes)
         with_planes = np.flatnonzero((sampled | (outcomes["verdict"] != REJECT)) & ~is_from_table(records)).tolist()
         self.connection.executemany(
             "INSERT INTO planes VALUES (?, ?)", ((first + i, records["planes"][i].tobytes()) for i in with_planes)

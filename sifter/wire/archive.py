@@ -1,7 +1,6 @@
 """An archive: a folder of Parquet parts that holds a stream whole, records and all."""
 
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,6 +14,7 @@ from sifter.wire import rows
 from sifter.wire.rows import Undecodable
 
 _PART_FILES = 8192  # A part is a unit, unless duplicate and quarantined files swell the unit past this.
+_IS_CANDIDATE = pc.field("kind") == rows.CANDIDATE
 
 
 class ArchiveWriter:
@@ -72,12 +72,28 @@ def read_part(path: Path, columns: list[str] | None = None) -> pa.Table:
         raise Undecodable(f"cannot read {path}: {error}") from None
 
 
-def find_record(folders: Iterable[Path], identity: str, unit: int = 0) -> Records | None:
-    """A candidate's (1,) record from the first of these archives that has it. Parts of that unit are tried first."""
+def candidate_ids(path: Path) -> list[str]:
+    """The ids of a part's candidates. A damaged part has none."""
+    try:
+        ids: list[str] = read_part(path, ["id", "kind"]).filter(_IS_CANDIDATE)["id"].to_pylist()
+    except Undecodable:
+        return []
+    return ids
+
+
+def read_records(path: Path, ids: Collection[str]) -> dict[str, Records]:
+    """The (1,) record, by id, of each of these candidates that a part holds. A damaged part holds none."""
+    try:
+        table = read_part(path).filter(_IS_CANDIDATE & pc.field("id").isin(ids))
+        records = rows.to_records(table)
+    except Undecodable:
+        return {}
+    return {identity: records[row : row + 1] for row, identity in enumerate(table["id"].to_pylist())}
+
+
+def find_records(folders: Iterable[Path], identity: str, unit: int = 0) -> Iterator[Records]:
+    """A candidate's (1,) record from each part of these archives that has it. Parts of that unit are tried first."""
     parts = [path for folder in folders for paths in list_parts(folder).values() for path in paths]
-    wanted = (pc.field("id") == identity) & (pc.field("kind") == rows.CANDIDATE)
     for path in sorted(parts, key=lambda path: f"-{unit:010d}-" not in path.name):
-        with suppress(Undecodable):
-            if len(read_part(path, ["id", "kind"]).filter(wanted)):
-                return rows.to_records(read_part(path).filter(wanted)[:1])
-    return None
+        if identity in candidate_ids(path):
+            yield from read_records(path, [identity]).values()

@@ -140,6 +140,17 @@ class KafkaClient:
         with KafkaAdminClient(**self._common_settings()) as admin:
             return ensure_topics(admin, self.settings)
 
+    def has_members(self, group: str) -> bool:
+        """Whether any consumer has joined this group of the deployment, and has not left it or timed out."""
+        name = f"{self.settings.prefix}.{group}"
+
+        def ask() -> bool:
+            with KafkaAdminClient(**self._common_settings()) as admin, suppress(errors.GroupIdNotFoundError):
+                return bool(admin.describe_groups([name])[name]["members"])
+            return False
+
+        return self.retry(ask)
+
     def make_consumer(self, group: str | None = None, **settings: object) -> KafkaConsumer:
         """The consumer commits only when told to, and never moves its own position."""
         settings = (

@@ -8,7 +8,7 @@ import pyarrow as pa
 from sifter.base.arrays import Floats, Ints, Records
 from sifter.clustering.votes import VOTE
 from sifter.reduction.record import SCALARS
-from sifter.scoring.verdicts import OUTCOME, probability
+from sifter.scoring.verdicts import OUTCOME, MergeSettings
 from sifter.stream.batches import Candidates
 from sifter.stream.chunks import Chunk
 from sifter.wire import rows
@@ -52,10 +52,10 @@ class Votes(NamedTuple):
     second: Records
 
 
-def encode_scores(scores: Scores) -> bytes:
+def encode_scores(scores: Scores, merging: MergeSettings) -> bytes:
     files = rows.file_columns(scores.chunk)
     log_odds = scores.chunk.candidates["cnn_log_odds"]
-    values = [(log_odds, pa.float32()), (probability(log_odds), pa.float64())]
+    values = [(log_odds, pa.float32()), (merging.branch_probability(log_odds.astype(np.float64)), pa.float64())]
     table = pa.Table.from_arrays(files + [rows.to_column(*v, len(files[0])) for v in values], schema=SCORES_SCHEMA)
     stamp = {name: getattr(scores, name) for name in _SCORES_STAMP}
     return rows.serialise(rows.stamped(table, **rows.chunk_stamp(scores.chunk), **stamp))

@@ -13,6 +13,7 @@ VOTES = "votes"
 VERDICTS = "verdicts"
 DEAD_LETTERS = "dead-letters"
 STATE = "state"
+SCORERS_GROUP = "scorers"
 
 MAX_MESSAGE_BYTES = 1_000_000  # This is under a broker's default limit of 1,048,588.
 _HOUR_MS = 3_600_000

@@ -6,6 +6,7 @@ import pytest
 from made_files import made_records
 
 from sifter.clustering.votes import VOTE
+from sifter.scoring.verdicts import MergeSettings
 from sifter.stream.batches import Candidates, Entry
 from sifter.stream.chunks import CHUNK_FILES, Chunk
 from sifter.wire import rows
@@ -90,7 +91,7 @@ def test_files_that_no_producer_would_send_are_refused(chunk, change, cause):
 def test_a_score_that_is_not_finite_is_refused(chunk):
     scored = chunk.candidates.adding({"cnn_log_odds": np.array([1, np.inf], np.float32)})
     scores = Scores("model", 1, 2, chunk._replace(candidates=scored))
-    assert_undecodable(encode_scores(scores), "not finite", decode_scores)
+    assert_undecodable(encode_scores(scores, MergeSettings(1, 1, 0)), "not finite", decode_scores)
 
 
 @pytest.mark.parametrize(

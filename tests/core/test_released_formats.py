@@ -3,7 +3,12 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import sifter as package
@@ -12,6 +17,8 @@ from sifter.store import candidates
 from sifter.store.database import connect
 from sifter.store.labels import training_labels
 from sifter.store.schema import MIGRATIONS
+from sifter.wire import rows
+from sifter.wire.archive import read_part
 from support import SYNTHETIC, read_csv, sifter, verdicts_by_name
 
 VERSIONS = sorted((SYNTHETIC.parent / "released").iterdir())
@@ -69,3 +76,50 @@ def test_a_bundle_for_tables_judges_its_table(released):
     results = package.sift(released / "table.csv", model=released / "table_model").results
     labels = [row["class"] == "1" for row in read_csv(released / "table.csv")]
     assert {int(r.path.split("#")[-1]): r.verdict == "accept" for r in results} == dict(enumerate(labels, 1))
+
+
+def test_rows_of_version_1_read_as_unrefined_before_and_after_an_upgrade(tmp_path):
+    results = shutil.copytree(VERSIONS[0] / "results", tmp_path / "results")
+    sifter("export", results, "--format", "csv")
+    sifter("run", SYNTHETIC / "series.pfd", "--out", results, "--model", VERSIONS[0] / "model")
+    upgraded = verdicts_by_name(results)
+    assert upgraded.pop("series.pfd")["time_series"] == "1"
+    assert upgraded == verdicts_by_name(results / "export")
+    for row in upgraded.values():
+        assert [row[f"file_{name}"] for name in ("period_s", "dm", "snr")] == [row["period_s"], row["dm"], row["snr"]]
+        assert (row["masked_share"], row["period_error_s"], row["time_series"]) == ("", "", "0")
+    marks = {Path(row["path"]).name: row["time_series"] for row in read_csv(results / "sources.csv")}
+    assert marks == {name: "1" if name == "series.pfd" else "0" for name in marks}
+    said = sifter("show", results, next(iter(upgraded.values()))["id"], cwd=tmp_path).stdout
+    assert "The branches' scores are raw" in said
+    assert "judged without refining" in said
+
+
+def test_a_message_of_version_1_is_read_as_unrefined():
+    table = read_part(sorted((VERSIONS[0] / "archive").glob("*.parquet"))[0])
+    place = {"stream": "s", "unit": 0, "candidates_before": 0, "files_before": 0, "closes": True}
+    records = rows.decode_chunk(rows.serialise(rows.stamped(table, **place, version=1))).candidates["records"]
+    assert records["file_snr"].tolist() == records["snr"].tolist() == table["snr"].to_pylist()
+    assert np.isnan(records["masked_share"]).all()
+    with pytest.raises(rows.Undecodable, match="not those of schema version 2"):
+        rows.decode_chunk(rows.serialise(rows.stamped(table, **place)))
+
+
+@pytest.mark.parametrize("first", ["0", "z"])
+def test_an_archive_with_parts_of_both_versions_replays_and_pandas_reads_it(first, tmp_path):
+    archive = shutil.copytree(VERSIONS[0] / "archive", tmp_path / "archive")
+    sifter("run", SYNTHETIC / "msp.pfd", "--out", tmp_path / "out", "--archive", tmp_path / "new")
+    for part in (tmp_path / "new").glob("*.parquet"):  # pandas takes its columns from the first part.
+        part.rename(archive / f"{first}{part.name}")
+    night = pd.read_parquet(archive, filters=[("kind", "==", "candidate")])
+    assert [len(planes) for planes in night["planes"]] == [2 * 64 * 64] * 11
+    schema = pa.unify_schemas([pq.read_schema(part) for part in archive.glob("*.parquet")])
+    assert pd.read_parquet(archive, schema=schema)["file_snr"].count() == 1
+    sifter("replay", archive, "--out", tmp_path / "again")
+    assert [bool(row["file_snr"]) for row in read_csv(tmp_path / "again/verdicts.csv")] == [True] * 11
+
+
+def test_a_diff_does_not_take_the_branches_new_footing_for_a_change(released):
+    sifter("replay", released / "archive", "--out", released / "again", "--model", released / "model")
+    for sides in (("results", "again"), ("again", "results")):
+        sifter("diff", *(released / side for side in sides), "--tolerance", 1e-4, "--check")

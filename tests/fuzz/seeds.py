@@ -9,6 +9,7 @@ from made_archives import CANDS, archive, history, noise, polyco, t2predict
 from made_files import made_records, pfd_bytes, phcx_text, pulsar_cube, synthetic_pfd
 
 from sifter.clustering.votes import VOTE
+from sifter.scoring.verdicts import MergeSettings
 from sifter.stream.batches import Candidates, Entry
 from sifter.stream.chunks import Chunk
 from sifter.wire import rows
@@ -137,7 +138,7 @@ def chunks():
 
 
 def scores():
-    return _with_near_misses([encode_scores(Scores("m", 1, 2, chunk)) for chunk in _chunks()])
+    return _with_near_misses([encode_scores(Scores("m", 1, 2, chunk), MergeSettings(1, 1, 0)) for chunk in _chunks()])
 
 
 def votes():

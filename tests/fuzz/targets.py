@@ -22,6 +22,7 @@ from sifter.formats.features import read_features
 from sifter.pipeline import stages
 from sifter.producers.reading import BatchReader
 from sifter.scoring.bundle import load_bundle
+from sifter.scoring.verdicts import MergeSettings
 from sifter.sources.birdies import read_birdies
 from sifter.sources.catalogue import read_catalogue
 from sifter.sources.pointings import read_pointings
@@ -170,7 +171,7 @@ def chunk(data, folder):
 def scores(data, folder):
     found = messages.decode_scores(data)
     assert np.isfinite(found.chunk.candidates["cnn_log_odds"]).sum() == len(found.chunk.candidates)
-    again = messages.decode_scores(messages.encode_scores(found))
+    again = messages.decode_scores(messages.encode_scores(found, MergeSettings(1, 1, 0)))
     assert (again[:3], without_columns(again.chunk)) == (found[:3], without_columns(found.chunk))
 
 

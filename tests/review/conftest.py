@@ -8,14 +8,16 @@ from review.hostile import HOSTILE_NAMES, HOSTILE_TEXT
 from sources.handmade import add_to_store
 
 from driving import give_knowledge
+from sifter.formats.files import Reader
 from sifter.producers.simulator.night import DEFAULT_SHAPE, RECEIVER
 from sifter.producers.simulator.pulsars import draw_pulsar
 from sifter.producers.simulator.render import Pointing, to_fold
 from sifter.producers.simulator.scenes import nonpulsar_scene, pulsar_scene
 from sifter.producers.simulator.setups import Setup
-from sifter.reduction.record import reduce
+from sifter.reduction.record import reduce, reduce_as_filed
 from sifter.review.access import Access
 from sifter.review.server import create_app
+from support import SYNTHETIC
 
 # Name, verdict, period in seconds, DM, right ascension and S/N. The queue's order is this one, as far as "mains".
 NIGHT = [
@@ -68,6 +70,23 @@ def hostile_folder(records, tmp_path):
     (folder / "known.csv").write_text(f'name,period_s,dm,ra_deg,dec_deg\n"{quoted}",0.250000,90,160,-20\n')
     give_knowledge(folder, [folder / "known.csv"])
     return folder
+
+
+@pytest.fixture
+def refined_folder(tmp_path):
+    """Two real files whose stored folds are not their own. `binary.pfd` is first, and `series.pfd` is a time series."""
+    names = {"binary.pfd": "pulsar.pfd", "series.pfd": "series.pfd"}
+    paths = [str(shutil.copy(SYNTHETIC / original, tmp_path / name)) for name, original in names.items()]
+    ids, folds = zip(*(Reader().read(path) for path in paths), strict=True)
+    rows = np.concatenate([reduce_as_filed(fold) for fold in folds])
+    rows["masked_share"], rows["period_multiple"] = 0.125, (3, 1)
+    values = {"period_s": 0.0123456789, "period_bary_s": 0.0123456789, "period_topo_s": 0.0123461234}
+    values |= {"period_error_s": 2.34e-8, "dm": 91.234, "dm_error": 0.46, "snr": 77.7, "jerk_m_s3": 0.0123}
+    for name, value in (values | {"acceleration_m_s2": -12.34, "acceleration_error_m_s2": 1.2}).items():
+        rows[name][0] = value
+    rows["planes"][0] = np.roll(rows["planes"][0], 16, axis=-1)
+    add_to_store(tmp_path / "refined", rows, "accept", paths, ids)
+    return tmp_path / "refined"
 
 
 @pytest.fixture

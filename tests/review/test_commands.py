@@ -1,5 +1,6 @@
 """`show`, `export` and `regroup`."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -10,7 +11,10 @@ from matplotlib.image import imread
 from review.hostile import HOSTILE_NAMES, HOSTILE_TEXT
 from sources.handmade import add_to_store
 
+from sifter import read_candidate
+from sifter.formats.files import Reader
 from sifter.pipeline.records import Recovered, load_record
+from sifter.reduction.record import reduce_as_filed
 from sifter.review.explanation import why
 from sifter.review.exports import export
 from sifter.review.panels import draw_up
@@ -28,7 +32,9 @@ def stored(folder, name):
 
 def test_show_judges_and_draws_a_file_alone(tmp_path):
     said = sifter("show", SYNTHETIC / "pulsar.pfd", cwd=tmp_path).stdout
-    assert all(words in said for words in ("the CNN scores it", "+ Dispersion: beats DM 0", "85.84 pc/cm³"))
+    assert all(words in said for words in ("the CNN scores it", "+ Dispersion: beats DM 0"))
+    dm = re.search(r"^DM +([\d.]+).* pc/cm³$", said, re.MULTILINE)[1]
+    assert dm == f"{read_candidate(SYNTHETIC / 'pulsar.pfd').header.dm:.{len(dm.partition('.')[2])}f}"
     darkness = 1 - imread(tmp_path / "pulsar.pfd.sifter.png")[300:700, 85:360, :3].mean(axis=(0, 2))
     assert abs(darkness[:140].argmax() - 65) < 8  # The pulse runs up the time plot at phase 0.5.
 
@@ -65,6 +71,42 @@ def test_show_names_the_cause_when_it_cannot(folder, arguments, cause):
 )
 def test_the_page_gives_the_stored_reason_whatever_the_scores(folder, reason, cnn, words):
     assert words in why(stored(folder, "first.pfd")._replace(verdict_reason=reason, cnn_score=cnn))
+
+
+def test_show_gives_what_refining_found_or_else_the_files_own_fold(refined_folder, tmp_path):
+    def show(*options, status=0):
+        return sifter("show", refined_folder, tmp_path / "binary.pfd", *options, status=status, cwd=tmp_path)
+
+    def pulse_column(name):
+        return (1 - imread(tmp_path / name)[300:700, 85:225, :3].mean(axis=(0, 2))).argmax()
+
+    said = show().stdout
+    assert "12.345679(23) ms" in said
+    assert all(words in said for words in ("91.23 ± 0.46 pc/cm³", "-12.3 ± 1.2 m/s²", "12.5% of", "3 times the period"))
+    assert re.search("^File's DM +85.84 pc/cm³$", said, re.MULTILINE)
+    said = show("--as-filed").stdout
+    assert re.search("^DM +85.84 pc/cm³$", said, re.MULTILINE)
+    assert not re.search("±|77.7|Masked", said)
+    assert pulse_column("binary.pfd.sifter.png") - pulse_column("binary.pfd.as-filed.sifter.png") > 25
+
+    (tmp_path / "binary.pfd").unlink()
+    assert "binary.pfd has moved or changed" in show("--as-filed", status=1).stderr
+
+
+@pytest.mark.parametrize("was_refined", [False, True])
+def test_planes_that_are_read_again_are_those_that_were_judged(was_refined, tmp_path, monkeypatch):
+    def refine(fold):
+        refined = reduce_as_filed(fold)
+        refined["masked_share"], refined["planes"] = 0, 255 - refined["planes"]
+        return refined
+
+    monkeypatch.setattr("sifter.pipeline.records.reduce", refine)
+    identity, fold = Reader().read(str(SYNTHETIC / "noise.pfd"))
+    judged = refine(fold) if was_refined else reduce_as_filed(fold)
+    add_to_store(tmp_path, judged, "reject", [SYNTHETIC / "noise.pfd"], [identity])
+    with connect(tmp_path) as connection:
+        assert candidates.arrays(connection, 1)[1] is None
+        assert (load_record(connection, identity)["planes"] == judged["planes"]).all()
 
 
 def test_a_pulse_that_drifts_late_peaks_at_a_longer_period(records):

@@ -65,6 +65,36 @@ def saved(folder):
     return {Path(row.path).stem: row.is_pulsar for row in training_labels(folder)}
 
 
+def test_a_key_shows_the_files_own_fold_with_its_own_numbers(open_page, refined_folder, tmp_path):
+    page, _ = open_page(refined_folder)
+    facts, title = page.locator("#facts"), page.locator("#title")
+
+    def plot():
+        return page.locator("#fold").evaluate("canvas => canvas.toDataURL()")
+
+    expect(facts).to_contain_text("91.23 ± 0.46 pc/cm³")
+    for words in ("Acceleration -12.3 ± 1.2 m/s²", "Masked 12.5%", "Folded at 3 times", "File's DM 85.84"):
+        expect(page.locator("#refinement")).to_contain_text(words)
+    refined = plot()
+    page.keyboard.press("f")
+    expect(title).to_contain_text("as filed")
+    expect(facts).to_contain_text("85.84 pc/cm³")
+    assert plot() != refined
+    page.keyboard.press("f")
+    expect(facts).to_contain_text("91.23")
+    assert plot() == refined
+
+    page.keyboard.press("f")
+    page.keyboard.press("d")  # The next candidate is shown as it was judged.
+    shows(page, "series.pfd")
+    expect(title).to_contain_text("time series")
+    expect(title).not_to_contain_text("as filed")
+    (tmp_path / "series.pfd").unlink()
+    page.keyboard.press("f")
+    expect(page.locator("#error")).to_contain_text("series.pfd has moved or changed")
+    expect(title).not_to_contain_text("as filed")
+
+
 def test_keys_label_move_and_undo_and_a_reload_keeps_it_all(open_page, folder):
     page, server = open_page(folder)
     shows(page, "first.pfd")

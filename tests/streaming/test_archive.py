@@ -22,7 +22,7 @@ from sifter.producers.simulator.setups import Shape
 from sifter.scoring.bundle import load_bundle
 from sifter.store.candidates import archive_folders
 from sifter.store.database import connect
-from sifter.wire.archive import find_record
+from sifter.wire.archive import find_records
 from support import read_csv, sifter
 
 
@@ -132,8 +132,8 @@ def test_a_candidate_is_found_again_in_the_archive(recorded, night):
     identity, _, record = reduce_file(Reader(), str(max(night.glob("*.pfd"))))
     with connect(recorded / "out") as connection:
         folders = archive_folders(connection)
-    assert find_record(folders, identity).tobytes() == record.tobytes()
-    assert find_record(folders, "0" * 32) is None
+    assert next(find_records(folders, identity)).tobytes() == record.tobytes()
+    assert list(find_records(folders, "0" * 32)) == []
 
 
 def test_of_two_streams_the_better_verdict_is_kept_whichever_comes_first(night, small, tmp_path):

@@ -17,6 +17,7 @@ from driving import sift_batches, without_columns
 from sifter.consumers.streams import FollowedStream
 from sifter.pipeline import stages
 from sifter.pipeline.windows import Window
+from sifter.scoring.verdicts import MergeSettings
 from sifter.store import results
 from sifter.store.database import connect
 from sifter.stream.batches import Batch, Candidates, Entry
@@ -61,7 +62,7 @@ def test_pieces_and_scores_come_back_from_their_messages_bit_for_bit(ids):
         assert not chunk.candidates or back.candidates["records"].tobytes() == chunk.candidates["records"].tobytes()
         log_odds = np.arange(len(chunk.candidates), dtype=np.float32)
         scored = chunk._replace(candidates=chunk.candidates.adding({"cnn_log_odds": log_odds}))
-        scores = decode_scores(encode_scores(Scores("model", 1, 2, scored)))
+        scores = decode_scores(encode_scores(Scores("model", 1, 2, scored), MergeSettings(1, 1, 0)))
         assert (*scores[:3], without_columns(scores.chunk)) == ("model", 1, 2, without_columns(chunk))
         assert scores.chunk.candidates["cnn_log_odds"].tolist() == log_odds.tolist()
 

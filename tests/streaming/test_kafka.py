@@ -7,96 +7,24 @@ import shutil
 import signal
 import threading
 import time
-from contextlib import contextmanager
-from itertools import islice
 
 import pandas as pd
 import pyarrow as pa
 import pytest
 from kafka import KafkaAdminClient
 from streaming.rig import PASSWORD, SESSION_S, assert_same_verdicts, count, free_ports, is_alive, until
+from streaming.services import Services
 
-from driving import spec_of
 from sifter.base.errors import SifterError
 from sifter.consumers import dispatcher, merger, scorer
-from sifter.consumers.jobs import Alone
 from sifter.pipeline.records import load_record
-from sifter.pipeline.results import ResultFolder
-from sifter.producers import kafka as producer_service
-from sifter.producers.folder import FolderProducer
-from sifter.scoring.bundle import load_bundle
 from sifter.spec.settings import read_client_settings
 from sifter.store.database import connect
 from sifter.wire import rows
-from sifter.wire.client import KafkaClient, connect_to_kafka
+from sifter.wire.client import KafkaClient
 from sifter.wire.messages import decode_scores, decode_votes, encode_scores, encode_votes
 from sifter.wire.topics import CANDIDATES, DEAD_LETTERS, SCORES, VERDICTS, VOTES
 from support import UNPRIVILEGED, read_csv, sifter
-
-
-class Services:
-    """The services in this process, where a test decides which of them gets on."""
-
-    def __init__(self, broker, name, model, folder):
-        self.folder, self.out, self.bundle = folder, folder / "out", load_bundle(model)
-        self.spec = spec_of([], self.out, kafka__servers=broker.address, kafka__name=name, kafka__partitions=3)
-        self.kafka = self.spec.kafka
-
-    @contextmanager
-    def visit(self):
-        with connect_to_kafka(self.kafka, "test", threading.Event()) as deployment:
-            yield deployment
-
-    def messages(self, topic):
-        with self.visit() as deployment:
-            return [message for p in deployment.topics[topic].partitions for message in deployment.read(p)]
-
-    def dead_letters(self):
-        return [{name: text.decode() for name, text in m.headers} for m in self.messages(DEAD_LETTERS)]
-
-    def expire(self, topic, partition, offset=None):
-        with self.visit() as deployment, KafkaAdminClient(bootstrap_servers=self.kafka.servers) as admin:
-            partition = deployment.topics[topic].partitions[partition]
-            admin.delete_records({partition: offset or deployment.ends(topic)[partition]})
-
-    def committed(self, group):
-        with KafkaAdminClient(bootstrap_servers=self.kafka.servers) as admin:
-            (offsets,) = admin.list_group_offsets({f"{self.kafka.name}.{group}": None}).values()
-        return {partition: at.offset for partition, at in offsets.items()}
-
-    def produce(self, files, journal="journal", chunks=None):
-        spec = self.spec.changed({"input.journal": self.folder / f"{journal}.sqlite"})
-        rounds = producer_service.rounds(spec, self.bundle, FolderProducer(list(map(str, files))), threading.Event())
-        given = sum(done.given for done in islice(rounds, chunks))
-        rounds.close()
-        return given
-
-    def score(self, total):
-        return self._run(lambda stop: scorer.rounds(self.spec, self.bundle, stop), total)
-
-    def cluster(self, total):
-        return self._run(lambda stop: dispatcher.rounds(self.spec, self.bundle, Alone(self.bundle), stop), total)
-
-    def merge(self, total, held=0):
-        return self._run(self.merger_rounds, total, held)
-
-    def merger_rounds(self, stop):
-        return merger.rounds(self.spec, self.bundle, ResultFolder(self.spec, self.bundle.identity), stop)
-
-    def _run(self, service, total, held=0):
-        """Until it has given so many candidates and holds so many, and then to a round in which nothing comes."""
-        stop, seen = threading.Event(), []
-        rounds = service(stop)
-
-        def is_done():
-            seen.append(last := next(rounds))
-            return sum(done.given for done in seen) >= total and last.held >= held and not last.taken + last.given
-
-        until(is_done, f"{total} candidates", every_s=0)
-        stop.set()
-        seen += rounds
-        assert sum(done.given for done in seen) == total
-        return seen
 
 
 @pytest.fixture
@@ -254,9 +182,9 @@ def test_damaged_scores_lose_no_duplicate_or_quarantined_file(damaged, night, si
     chunks = [rows.decode_chunk(message.value) for message in services.messages(CANDIDATES)]
     in_order = sorted((chunk.unit, chunk.files_before) for chunk in chunks if chunk.files)
 
-    def encode(scores):
+    def encode(scores, merging):
         is_damaged = (scores.chunk.unit, scores.chunk.files_before) in in_order[damaged]
-        return b"rot" if is_damaged else encode_scores(scores)
+        return b"rot" if is_damaged else encode_scores(scores, merging)
 
     monkeypatch.setattr(scorer, "encode_scores", encode)
     services.score(420)
@@ -388,7 +316,8 @@ def test_branches_with_different_models_are_not_mixed(night, services, deploymen
     assert f"runs model {services.bundle.identity} and this clusterer has" in refused
     services.score(3)
     with services.visit() as visit:
-        visit.publish(SCORES, encode_scores(decode_scores(services.messages(SCORES)[0].value)._replace(model="odd")))
+        odd = decode_scores(services.messages(SCORES)[0].value)._replace(model="odd")
+        visit.publish(SCORES, encode_scores(odd, services.bundle.merging))
     with pytest.raises(SifterError, match="a scorer ran model odd"):
         services.merge(3)
     assert count(services.out, "candidates") == 0

@@ -24,4 +24,6 @@ export function candidate(id) {
   return candidates.get(id);
 }
 
+export const asFiled = (id) => request(`candidates/${encodeURIComponent(id)}?as_filed=true`);
+
 export const forgetCandidates = () => candidates.clear();

@@ -21,6 +21,7 @@ const state = {
   listed: [], // and those that pass the filters.
   row: null, // The chosen one,
   shown: null, // and the candidate on show: that one, or another member of its source.
+  filed: null, // That candidate with its file's own fold, while that is on show.
   auditSize: AUDIT_STEP,
 };
 
@@ -86,7 +87,9 @@ function applyFilters() {
   scatter.show(state.tab === "clusters" ? FUSED : PERIOD_DM, state.rows, state.listed, toneOf);
   const legend = [...(byCluster || state.tab === "audit" ? [] : kinds), "outlier"];
   const note = byCluster ? "A colour for each cluster. " : state.tab === "audit" ? "A random sample of the rejects. " : "";
-  byId("legend").replaceChildren(note, ...legend.flatMap((kind) => [element("span", { class: kind }, kind), " "]));
+  const isPartial = state.tab === "clusters" && !byCluster && state.queue.earlier_verdicts;
+  const models = isPartial ? "Only the newest model's candidates are placed. " : "";
+  byId("legend").replaceChildren(note, models, ...legend.flatMap((kind) => [element("span", { class: kind }, kind), " "]));
 }
 
 async function refilter() {
@@ -96,6 +99,7 @@ async function refilter() {
 
 async function choose(row, id = row?.id) {
   state.shown = row ? await api.candidate(id) : null;
+  if (state.filed?.id !== id) state.filed = null;
   state.row = row;
   draw();
   const next = state.listed.indexOf(row) + 1;
@@ -114,10 +118,13 @@ function draw() {
     button.disabled = !shown;
     button.setAttribute("aria-pressed", Boolean(shown) && labelOf(shown) === button.dataset.label);
   }
+  byId("as-filed").setAttribute("aria-pressed", Boolean(state.filed));
   if (shown) {
-    drawHeader(shown, tagOf(shown));
-    drawDetails(shown, otherLabels(shown), queue.has_catalogue, act((id) => choose(row, id)));
-    drawFold(byId("fold"), shown.panels, shown.missing);
+    const { facts, refinement, findings, panels, missing } = state.filed ?? shown;
+    const plotted = { ...shown, facts, refinement, findings, asFiled: Boolean(state.filed) };
+    drawHeader(plotted, tagOf(shown));
+    drawDetails(plotted, otherLabels(shown), queue.has_catalogue, act((id) => choose(row, id)));
+    drawFold(byId("fold"), panels, missing);
   } else {
     byId("empty").textContent = whyEmpty();
     byId("details").replaceChildren();
@@ -150,6 +157,7 @@ function drawCounts() {
   const done = toReview.filter(labelOf).length;
   const known = queue.sources.length - toReview.length;
   const parts = [counted(queue.candidates, "candidate"), `${known} known`, `${done} of ${counted(toReview.length, "source")} labelled`];
+  if (queue.earlier_verdicts) parts.splice(1, 0, `${queue.earlier_verdicts.toLocaleString("en")} by an earlier model`);
   byId("summary").textContent = [...(queue.behind ? ["updating…"] : []), ...parts].join("  ·  ");
   Object.assign(byId("progress"), { max: toReview.length || 1, value: done });
   const noun = { queue: "source", clusters: "candidate", audit: "sampled reject" }[tab];
@@ -165,6 +173,12 @@ function moveMember(step) {
   const members = state.shown?.source?.rows ?? [];
   const member = members.at((members.findIndex(({ id }) => id === state.shown.id) + step) % members.length);
   return member && choose(state.row, member.id);
+}
+
+async function toggleAsFiled() {
+  if (!state.shown) return;
+  state.filed = state.filed ? null : await api.asFiled(state.shown.id);
+  draw();
 }
 
 async function giveLabel({ name, title, is_pulsar }) {
@@ -210,6 +224,7 @@ function bindKeys() {
     button(["D", "ArrowRight"], "Next", () => move(1)),
     button(["W"], "Member up", () => moveMember(-1)),
     button(["S"], "Member down", () => moveMember(1)),
+    button(["F"], "As filed", toggleAsFiled, { id: "as-filed" }),
     button(["Z"], "Undo", undo),
   );
   addEventListener("keydown", (event) => {

@@ -15,7 +15,8 @@ function bar(name, score) {
 export function drawHeader(shown, labelTag) {
   const { source } = shown;
   const status = source && { possible: `possibly ${source.pulsar}`, known: source.pulsar }[source.status];
-  const tags = [labelTag, source && tag(source.status, status), shown.outlier && tag("outlier"), tag(shown.verdict)];
+  const marks = [shown.asFiled && tag("possible", "as filed"), shown.time_series && tag("possible", "time series")];
+  const tags = [...marks, labelTag, source && tag(source.status, status), shown.outlier && tag("outlier"), tag(shown.verdict)];
   byId("title").replaceChildren(element("h2", { title: shown.path }, shown.name), ...tags.filter(Boolean));
   const fact = ([name, text]) => element("div", {}, element("dt", {}, name), element("dd", { title: text }, text));
   byId("facts").replaceChildren(...shown.facts.map(fact));
@@ -25,15 +26,18 @@ export function drawDetails(shown, others, hasCatalogue, onMember) {
   const { source } = shown;
   const finding = ({ name, text, in_favour }) =>
     element("li", { class: in_favour === null ? "neutral" : in_favour ? "for" : "against" }, element("b", {}, name), ` ${text}`);
+  const refined = ([name, text]) => element("li", {}, element("b", {}, name), ` ${text}`);
   const sections = [
     section(
       "Verdict",
       bar("Score", shown.score),
+      !shown.shared_footing && paragraph("Raw scores of the branches:", "faint"),
       bar("CNN", shown.cnn_score),
       bar("Clustering", shown.cluster_score),
       paragraph(shown.why, "faint"),
     ),
     shown.findings.length && section("Evidence", element("ul", {}, shown.findings.map(finding))),
+    shown.refinement.length && section("Refining", element("ul", { id: "refinement" }, shown.refinement.map(refined))),
     source?.reason && section(source.status === "interference" ? "Ranked down" : "Near a birdie", paragraph(source.reason)),
     source && section("Catalogue", matches(source.matches, hasCatalogue)),
     others.length && section("Other labels", others.map((text) => paragraph(text))),
