@@ -1,8 +1,9 @@
 """`sifter.sift` on one core, over folds of other shapes and formats, from memory and from the disk.
 
-    python benchmarks/shapes.py [--folder DIR] [--real FOLDER]
+    python benchmarks/shapes.py [--folder DIR] [--real FOLDER] [--psrfits]
 
 DIR must be on a disk. --real also times `sifter.read_candidate` on the real candidates in FOLDER.
+--psrfits times only that format, and compares its reader with astropy and, if it is installed, fitsio.
 """
 
 import gzip
@@ -15,13 +16,17 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+from astropy.io import fits
 from harness import REPEATS, ROOT, arguments, check_verdicts, night_of_files, read_plainly, workspace
 
 import sifter
 from sifter.formats import pfd
+from sifter.formats.files import Reader
 from sifter.formats.prepfold import align
+from sifter.producers.simulator.psrfits import to_psrfits
 
 sys.path.insert(0, str(ROOT / "tests"))
+from made_archives import CANDS, NOISE, PULSAR
 from made_files import pfd_bytes, phcx_text
 
 SHAPES = {(16, 4, 8): 2048, (16, 16, 32): 2048, (64, 32, 64): 1024, (32, 128, 128): 256, (64, 64, 256): 128}
@@ -49,6 +54,10 @@ def as_phcx(fields: pfd.Pfd) -> bytes:
     ):
         text = text.replace(made, b">%r<" % float(own))
     return gzip.compress(text)
+
+
+def as_psrfits(fields: pfd.Pfd) -> bytes:
+    return to_psrfits(align(fields))
 
 
 def converted(night: Path, folder: Path, suffix: str, convert: Callable[[pfd.Pfd], bytes]) -> Path:
@@ -90,6 +99,47 @@ def report(label: str, night: Path, fresh: Callable[[], Path], **limits: float) 
     )
 
 
+def report_pulsarx(fresh: Callable[[], Path], count: int = 4096) -> None:
+    """Copies of two files that PulsarX wrote, in beams of 128 with their `.cands`. Each differs in a header's card."""
+    for source, verdict in ((NOISE, "reject"), (PULSAR, "accept")):
+        (night := fresh()).mkdir()
+        content = source.read_bytes()
+        *keys, names, row = (line for line in CANDS.read_text().splitlines() if line[0] in f"#{source.stem[-1]}")
+        rows = [f"{number + 1}\t{row.split(None, 1)[1]}" for number in range(128)]
+        for beam in range(count // len(rows)):
+            stem = f"{CANDS.stem[:-5]}{beam:05d}"
+            (night / f"{stem}.cands").write_text("\n".join([*keys, names, *rows, ""]))
+            for number in range(len(rows)):
+                copy = content.replace(b"OBSERVER= '        '", b"OBSERVER= '%04d%04d'" % (beam, number))
+                (night / f"{stem}_{number + 1:05d}.ar").write_bytes(copy)
+        if [result.verdict for result in sifter.sift(night, workers=1).results] != [verdict] * count:
+            sys.exit(f"not every copy of {source.name} has the verdict {verdict}")
+        took_s = min(timed(time.process_time, sifter.sift, night, workers=1) for _ in range(REPEATS))
+        size_kb = len(content) / 1e3
+        print(f"PulsarX, {count:,} of {size_kb:.0f} kB to {verdict}: {1e3 * took_s / count:.2f} ms of CPU", flush=True)
+        shutil.rmtree(night)
+
+
+def report_fits_readers(count: int = 100) -> None:
+    """The libraries only open the file and scale its cube. Ours also hashes, weighs, aligns and sums it."""
+
+    def scaled(rows):
+        return rows["DATA"].reshape(*rows["DAT_SCL"].shape, -1) * rows["DAT_SCL"][..., None].astype(float)
+
+    def with_astropy(path):
+        with fits.open(path) as file:
+            return scaled(file["SUBINT"].data)
+
+    readers = {"ours": Reader().read, "astropy": with_astropy}
+    with suppress(ImportError):
+        import fitsio
+
+        readers["fitsio"] = lambda path: scaled(fitsio.read(path, "SUBINT"))
+    for name, read in readers.items():
+        took_s = min(timed(time.process_time, list, map(read, [str(PULSAR)] * count)) for _ in range(REPEATS))
+        print(f"Reading PulsarX's file, {name}: {1e3 * took_s / count:.2f} ms")
+
+
 def report_real(folder: Path) -> None:
     for suffix in (".pfd", ".phcx.gz"):
         paths = []
@@ -104,8 +154,14 @@ def report_real(folder: Path) -> None:
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--real", type=Path)
+    parser.add_argument("--psrfits", action="store_true")
     options = parser.parse_args()
     with workspace(options.folder) as (folder, fresh):
+        report_pulsarx(fresh)
+        report("PSRFITS", converted(night_of_files(folder, 2048, 16, 32, 64), fresh(), ".ar", as_psrfits), fresh)
+        if options.psrfits:
+            report_fits_readers()
+            return
         for shape, count in SHAPES.items():
             label = "{} parts, {} sub-bands, {} bins".format(*shape)
             # A slow pulsar's pulse is far narrower than one of 8 bins, and loses most of its S/N in them.

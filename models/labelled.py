@@ -6,28 +6,32 @@ import re
 import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import chain
-from pathlib import Path
+from pathlib import Path, PosixPath
 from typing import NamedTuple
 
 import numpy as np
 
 from sifter.base.arrays import Records
-from sifter.base.errors import SifterError
+from sifter.base.errors import BadCandidate, SifterError
 from sifter.base.text import printable
+from sifter.formats import candyjar
 from sifter.formats.delimited import Row, Table, is_number, read_table
 from sifter.formats.features import FEATURES, MAX_BYTES, read_features
+from sifter.formats.files import Reader
 from sifter.formats.fold import Fold, Header
 from sifter.formats.labels import LABEL_HEADINGS, is_label, parse_label
+from sifter.formats.names import find_beam
 from sifter.formats.readers import is_candidate
 from sifter.pipeline.records import load_record
 from sifter.producers.folder import check_paths, count_files, find_files
 from sifter.reduction.record import from_features
+from sifter.sources.label_matching import Folded, LabelMatcher
 from sifter.store.database import DATABASE, connect
-from sifter.store.labels import training_labels
+from sifter.store.labels import CLASSES, training_labels
 
 Band = tuple[float, float]  # The lowest and highest frequency, in MHz.
 
@@ -49,30 +53,39 @@ class Item(NamedTuple):
     fault: str = ""  # Why it cannot be used.
 
 
+class WithArchives(PosixPath):
+    """The path of CandyJar's labels, when their archives are not in the same folder."""
+
+    archives: Sequence[Path] = ()
+
+
 def find_labelled(path: Path, band: Band | None = None) -> list[Item]:
     """Candidates whose label is blank or doubtful are left out."""
     check_paths([str(path)])
+    archives = path.archives if isinstance(path, WithArchives) else ()
     if not path.is_dir():
-        items = _from_file(path)
+        items = _from_file(path, archives)
     elif (path / DATABASE).exists():
         items = _from_reviews(path)
     elif (path / _PLANES).exists():
         items = _from_arrays(path, band)
     else:
         listed = next((path / name for name in _LISTS if (path / name).exists()), None)
-        items = _from_file(listed) if listed else _from_class_folders(path)
+        items = _from_file(listed, archives) if listed else _from_class_folders(path)
     found = list(items)
     if not found:
         raise SifterError(f"{printable(str(path))} has no candidates labelled as pulsars or non-pulsars")
     return found
 
 
-def _from_file(path: Path) -> Iterator[Item]:
+def _from_file(path: Path, archives: Sequence[Path]) -> Iterator[Item]:
     if is_candidate(path.name):
         raise SifterError(f"{printable(str(path))} has no label: give a label list, or a folder of class folders")
     if path.name == _PLANES:
         raise SifterError(f"give the folder that holds {_PLANES} and {_INDEX}, not {printable(str(path))}")
     table = None if path.suffix.lower() == ".arff" else read_table(path, MAX_BYTES)
+    if table and candyjar.holds_labels(table):
+        return _from_candyjar(table, archives or [path.parent])
     return _from_list(table) if table and _is_list(table) else _from_features(path)
 
 
@@ -128,6 +141,40 @@ def _from_list(table: Table) -> Iterator[Item]:
             yield Item(locate(row, name), is_pulsar, table.text(row, "source"))
 
 
+def _from_candyjar(table: Table, archives: Sequence[Path]) -> Iterator[Item]:
+    """A label that matches no file is a fault."""
+    is_pulsar = {label.name: bool(label.is_pulsar) for label in CLASSES}
+    labels = candyjar.parse_labels(table, is_pulsar)
+    folders = list(map(str, archives))
+    check_paths(folders)
+    matcher = LabelMatcher(labels)
+    matched, unmatched = matcher.match(_read_folds(filter(matcher.may_match, find_files(folders))))
+    if unmatched and not matched:
+        raise SifterError(
+            f"none of the {len(labels):,} labels in {printable(str(table.path))} matches a file under "
+            f"{', '.join(map(printable, folders))}: give the folder of the archives as --archives"
+        )
+    for label, fold in matched:
+        yield Item(fold.path, is_pulsar[label.label])
+    for label, reason in unmatched:
+        yield Item(f"{table.path}, line {label.line}, {label.plot}", is_pulsar[label.label], fault=reason)
+
+
+def _read_folds(paths: Iterator[str]) -> Iterator[Folded]:
+    """A file that cannot be read can still be matched by its name, so that its own fault is the one reported."""
+    reader = Reader()
+    for path in paths:
+        try:
+            identity, fold = reader.read(path)
+        except BadCandidate:
+            yield Folded(path, path, *[math.nan] * 6)
+        else:
+            header = fold.header
+            beam = find_beam(path) if math.isnan(header.beam) else header.beam
+            period = header.period_topo_s, header.period_derivative / header.period_s
+            yield Folded(identity, path, beam, header.mjd, header.duration_s, *period, header.dm)
+
+
 def _from_features(path: Path) -> Iterator[Item]:
     features, labels, faults = read_features(path)
     if labels is None:
@@ -148,7 +195,8 @@ def _from_class_folders(top: Path) -> Iterator[Item]:
         if name is None:
             raise SifterError(
                 f"{printable(path)} has no label: it is in no class folder (such as pulsars or RFI), "
-                f"and {printable(str(top))} has no {_LISTS[0]}"
+                f"and {printable(str(top))} has no {_LISTS[0]}. "
+                "If CandyJar's labels are for these files, name the labels and give the folder as --archives"
             )
         is_pulsar = parse_label(name)
         if is_pulsar is not None:

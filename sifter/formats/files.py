@@ -12,7 +12,7 @@ import xxhash
 from sifter.base.errors import BadCandidate
 from sifter.formats.fold import Fold
 from sifter.formats.pulsarx import find_telescope
-from sifter.formats.readers import HEAD_BYTES, Format, format_of
+from sifter.formats.readers import HEAD_BYTES, PSRFITS, Format, format_by_name, format_of
 
 _KEPT_BYTES = 16 << 20  # A larger file gets a buffer of its own.
 _PAGE_BYTES = 4096
@@ -39,6 +39,17 @@ def read_ahead(path: str) -> None:
                 os.posix_fadvise(descriptor, 0, _KEPT_BYTES, os.POSIX_FADV_WILLNEED)
             finally:
                 os.close(descriptor)
+
+
+def is_psrfits(path: str) -> bool:
+    """By its content, or by its name if the file has gone."""
+    with suppress(OSError):
+        descriptor = os.open(path, _OPEN_FLAGS)
+        try:
+            return PSRFITS.recognises(memoryview(os.pread(descriptor, _PAGE_BYTES, 0)), os.fstat(descriptor).st_size)
+        finally:
+            os.close(descriptor)
+    return format_by_name(path) is PSRFITS
 
 
 class Reader:

@@ -15,9 +15,8 @@ from sifter.base.errors import SifterError
 from sifter.formats.delimited import is_number, read_text, to_number
 
 MAX_BYTES = 8 << 20  # That is about 30,000 candidates.
-INPUT_COLUMNS = "#id dm acc F0 F1 S/N"  # This heads the list that `psrfold_fil --candfile` takes.
 
-_ARCHIVE_NAME = re.compile(r"(.*_\d+\.\d+_([ci]fbf\d{5}))_(\d{5,9})\.\w+", re.DOTALL | re.ASCII)
+_ARCHIVE_NAME = re.compile(r"(.*_(\d{1,6}\.\d+)_([ci]fbf\d{5}))_(\d{5,9})\.\w+", re.DOTALL | re.ASCII)
 _LONGEST_TEXT = 500
 _SAME_DM = 1e-3
 _SAME_FREQUENCY = 5e-3  # A `.cands` has the frequency at another epoch and in another frame, so this is a loose share.
@@ -27,6 +26,7 @@ class ArchiveName(NamedTuple):
     """The parts of `ROOT_MJD_BEAM_NNNNN.ar`."""
 
     cands_path: str
+    mjd: float
     beam: str  # Such as `cfbf00012`.
     row: int  # This is the `id` of its row in the `.cands`.
 
@@ -72,7 +72,9 @@ class Cands(NamedTuple):
 def parse_name(path: str) -> ArchiveName | None:
     folder, name = os.path.split(path)
     match = _ARCHIVE_NAME.fullmatch(name) if "fbf" in name else None
-    return ArchiveName(os.path.join(folder, f"{match[1]}.cands"), match[2], int(match[3])) if match else None
+    if not match:
+        return None
+    return ArchiveName(os.path.join(folder, f"{match[1]}.cands"), float(match[2]), match[3], int(match[4]))
 
 
 def read_cands(path: str) -> Cands | None:
@@ -99,7 +101,7 @@ def find_search(path: str, period_s: float, dm: float) -> Search | None:
 
 
 def format_candidate(number: int, dm: float, frequency_hz: float, derivative: float, snr: float) -> str:
-    """A line under INPUT_COLUMNS. The derivative carries the acceleration, so `acc` is 0."""
+    """A line of the list that PulsarX folds: `id dm acc F0 F1 S/N`. F1 carries the acceleration, so `acc` is 0."""
     return f"{number} {dm:.6g} 0 {frequency_hz:.13g} {derivative + 0.0:.6g} {snr:.1f}"
 
 

@@ -1,13 +1,17 @@
 """The follow-up sheet: what an observer needs in order to see a source again."""
 
+import math
 import os
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from sifter.base.text import plain, printable
+from sifter.base.text import printable, shell_name
+from sifter.formats import pulsarx
+from sifter.formats.files import is_psrfits
 from sifter.review.dossier import compile_dossier, true_position
+from sifter.review.spin import middle_spin
 from sifter.sources.pointings import PointingIndex
 from sifter.sources.queue import NEW, POSSIBLE
 from sifter.sources.sky import format_position
@@ -42,6 +46,7 @@ class Target(NamedTuple):
     plot: str  # The path is relative to the sheet's folder.
     prepfold: str | None
     path: str
+    pulsarx: str | None  # A PSRFITS archive has this line of a candidate list in place of a prepfold command.
 
 
 def write_followup(connection: Connection, folder: Path, grouping: Grouping, top: int, sheet: Path) -> None:
@@ -51,7 +56,7 @@ def write_followup(connection: Connection, folder: Path, grouping: Grouping, top
     pointings = PointingIndex(load_knowledge(folder).pointings)
     targets = []
     for candidate, listed, labels in _choose(connection, folder, grouping, top):
-        targets.append(_describe(candidate, listed, labels, pointings))
+        targets.append(_describe(len(targets) + 1, candidate, listed, labels, pointings))
         save_png(compile_dossier(connection, candidate, listed, pointings), sheet.parent / targets[-1].plot)
     write_sheet(sheet, Target._fields, targets)
 
@@ -75,7 +80,7 @@ def _choose(
             yield candidate, sources.get(name), labels.get(name, set())
 
 
-def _describe(candidate: Stored, listed: Listed | None, labels: set[str], pointings: PointingIndex) -> Target:
+def _describe(row: int, candidate: Stored, listed: Listed | None, labels: set[str], pointings: PointingIndex) -> Target:
     name = listed.id if listed else source_id(candidate.id)
     position = true_position(candidate, pointings)
     ra_deg, dec_deg = position or (None, None)
@@ -84,6 +89,7 @@ def _describe(candidate: Stored, listed: Listed | None, labels: set[str], pointi
     topocentric = candidate.period_topo_s is not None and not is_sound
     period_s = candidate.period_topo_s if topocentric else candidate.period_s
     matches = listed.source.matches if listed else []
+    is_archive = period_s is not None and is_psrfits(candidate.path)
     return Target(
         source_id=name,
         labels=" ".join(sorted(labels)) or None,
@@ -100,8 +106,9 @@ def _describe(candidate: Stored, listed: Listed | None, labels: set[str], pointi
         snr=candidate.snr,
         catalogue_match=matches[0].name if matches else None,
         plot=f"{PLOTS}/{name}.png",
-        prepfold=None if period_s is None else _prepfold_command(candidate, name, period_s, topocentric),
+        prepfold=None if period_s is None or is_archive else _prepfold_command(candidate, name, period_s, topocentric),
         path=printable(candidate.path),
+        pulsarx=_pulsarx_line(row, candidate) if is_archive else None,
     )
 
 
@@ -110,5 +117,11 @@ def _prepfold_command(candidate: Stored, name: str, period_s: float, topocentric
     words = ["prepfold", *(["-topo"] if topocentric else []), "-p", f"{period_s:.12g}"]
     for option, value in (("-pd", candidate.period_derivative), ("-dm", candidate.dm and max(candidate.dm, 0))):
         words += [option, f"{value:.6g}"] if value else []
-    data = plain(os.path.basename(candidate.observation)) or "DATA"
-    return shlex.join([*words, "-o", name, f"./{data}" if data.startswith("-") else data])
+    return f"{shlex.join([*words, '-o', name])} {shell_name(os.path.basename(candidate.observation) or 'DATA')}"
+
+
+def _pulsarx_line(row: int, candidate: Stored) -> str:
+    """PulsarX folds at a topocentric frequency, whose epoch is by default the middle of the data."""
+    _, frequency_hz, derivative = middle_spin(candidate)
+    derivative = 0.0 if math.isnan(derivative) else derivative
+    return pulsarx.format_candidate(row, max(candidate.dm or 0.0, 0.0), frequency_hz, derivative, candidate.snr or 0.0)

@@ -47,6 +47,14 @@ def from_ecliptic(longitude_deg: float, latitude_deg: float) -> tuple[float, flo
     return math.degrees(math.atan2(y, x)) % 360, math.degrees(math.atan2(z, math.hypot(x, y)))
 
 
+def to_galactic(ra_deg: float, dec_deg: float) -> tuple[float, float]:
+    """Longitude and latitude, in degrees."""
+    import erfa
+
+    longitude, latitude = erfa.icrs2g(math.radians(ra_deg), math.radians(dec_deg))
+    return math.degrees(longitude), math.degrees(latitude)
+
+
 def read_positions(table: Table) -> list[tuple[float, float, float]]:
     """As `parse_position`, for each row of a table with POSITION_COLUMNS; NaN for a row that gives none."""
     columns = ("ra_deg" if "ra_deg" in table.columns else "ra", "dec_deg" if "dec_deg" in table.columns else "dec")
