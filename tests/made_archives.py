@@ -85,3 +85,16 @@ def archive(data, primary=(), keywords=(), tables=(), **columns):
 
 def noise(shape=(4, 1, 3, 16), seed=0):
     return np.random.default_rng(seed).integers(-9000, 9000, shape, np.int16)
+
+
+def trapum_labels(labels):
+    """CandyJar's short and full files for some rows of the `.cands`, with plots renamed as TRAPUM renames them."""
+    listed = np.genfromtxt(CANDS, names=True, skip_header=11)
+    short = ["beamid,utc,png,classification"]
+    full = ["pointing_id,beam_name,mjd_start,utc_start,pepoch,f0_opt,f1_opt,dm_opt,png_path,classification"]
+    for row, label in labels.items():
+        plot, utc = f"plots/2024-07-09_FIELD_A_cfbf00000_{100 - row:08d}.png", "2024-07-09T06:00:00"
+        numbers = ",".join(f"{listed[row - 1][name]:.15f}" for name in ("f0_new", "f1_new", "dm_new"))
+        short.append(f"0,{utc},{plot},{label}")
+        full.append(f"1,cfbf00000,{MJD:.10f},{utc},60500.2503703703704,{numbers},{plot},{label}")
+    return "\n".join([*short, ""]), "\n".join([*full, ""])

@@ -54,7 +54,7 @@ def write_followup(connection: Connection, folder: Path, grouping: Grouping, top
     from sifter.review.figure import save_png
 
     pointings = PointingIndex(load_knowledge(folder).pointings)
-    targets = []
+    targets: list[Target] = []
     for candidate, listed, labels in _choose(connection, folder, grouping, top):
         targets.append(_describe(len(targets) + 1, candidate, listed, labels, pointings))
         save_png(compile_dossier(connection, candidate, listed, pointings), sheet.parent / targets[-1].plot)

@@ -25,6 +25,7 @@ _HARMONIC_BEAMS = 2.0  # Farther apart than this, only equal periods are compare
 _REACH_DEG = 6.0  # A bright pulsar is seen up to so far from the beam.
 _UNKNOWN_BEAMS = 30.0  # This distance is assumed where the true one is not known.
 _TRANSIT_S = 600.0  # Detections without positions are neighbours if they are within this time, as in a drift scan.
+_RETURN_DAYS = 0.5  # After so long the telescope may have come back to the same place.
 _SAME_START_DAYS, _SAME_PLACE_BEAMS = 1e-6, 0.01  # Detections that are this close come from one observation.
 _UNKNOWN_APART_S = 1e9
 
@@ -74,9 +75,10 @@ def group(passed: Records) -> Links:
         if not len(near):
             continue
         fractions, beams, dm_chance = _compare(passed[index : index + 1], passed[near])
-        chance = fractions.chance * (
-            1 + beams**2 * dm_chance
-        )  # Within one beam equal DMs say nothing, as in a globular cluster.
+        # About one unrelated signal a beam lies as near. A return to an unknown place has at most all that passed.
+        may_return = (beams == _UNKNOWN_BEAMS) & (abs(passed["mjd"][near] - passed["mjd"][index]) > _RETURN_DAYS)
+        rivals = np.where(may_return, min(_UNKNOWN_BEAMS**2, len(passed)), beams**2)
+        chance = fractions.chance * (1 + rivals * dm_chance)  # In one beam equal DMs say nothing, as in a cluster.
         is_equal = fractions.numerator == fractions.denominator
         chance[is_equal & (beams < 1) & np.isfinite(chance)] = 0
         # Where a harmonic is seen, the period itself is usually seen too.

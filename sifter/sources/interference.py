@@ -10,9 +10,13 @@ from sifter.base.arrays import Bools, Floats, Records
 from sifter.sources.birdies import Birdie
 from sifter.sources.coincidence import EARTH_DOPPLER
 
-# What is kept of every source and every other candidate while a night is read: 19 bytes.
+# What is kept of every source and every other candidate while a night is read: 21 bytes.
 SIGHTING = np.dtype(
-    [("topo_hz", "f8"), ("log_half_hz", "f2"), ("dm", "f2"), ("dm_error", "f2"), ("passed", "?"), ("place", "i4")]
+    [
+        *(("topo_hz", "f8"), ("log_half_hz", "f2"), ("dm", "f2"), ("dm_error", "f2"), ("passed", "?")),
+        ("place", "i4"),
+        ("day", "u2"),  # This tells apart the days of those that have no position. It is 0 for the others.
+    ]
 )
 # Half a birdie's width is so many Fourier bins, plus this share of its frequency for its own wandering.
 _WINDOW_BINS, _WINDOW_SHARE = 0.25, 3e-6
@@ -25,6 +29,7 @@ _DM_QUANTILES = (0.05, 0.95)  # A birdie's range of DMs is given between these.
 _LARGEST_DM = 60_000  # This fits in half precision.
 _WIDEST_DM_ERROR = 0.3  # No DM counts as agreeing with one that differs by more than this share of it.
 _MOSTLY_REJECTED = 0.2  # A dispersed accept at a birdie keeps its place if under this share of the birdie passed.
+_DAYS = 60_000  # Days are counted modulo this, to fit in two bytes.
 _BLOCK = 1 << 16
 _PEAK = np.dtype([("count", "i8"), ("centre_hz", "f8"), ("half_hz", "f8"), ("expected", "f8")])
 
@@ -48,6 +53,7 @@ def sightings(detections: Records) -> Records:
         seen[name] = np.clip(np.nan_to_num(detections[name]), 0, _LARGEST_DM)
     cells = np.rint(detections["direction"] / np.radians(_PLACE_DEG)).astype(np.int32)
     seen["place"] = (cells + 128) @ [1 << 16, 1 << 8, 1]
+    seen["day"] = np.where(detections["located"], 0, 1 + np.nan_to_num(detections["mjd"]) % _DAYS)
     return seen
 
 
@@ -68,7 +74,7 @@ def learn(seen: Records) -> list[Learnt]:
     for run in runs if len(peaks) else ():
         count, centre_hz, half_hz, expected = np.sort(run[run["count"] == run["count"].max()])[0].tolist()
         members = seen[slice(*np.searchsorted(frequency_hz, [centre_hz - half_hz, centre_hz + half_hz]))]
-        places = len(np.unique(members["place"]))
+        places = _count_places(members)
         if places >= _LEAST_PLACES and _stands_out(np.array(_unexplained(members)), expected, threshold / 2):
             low_hz = min(float(run["centre_hz"][0]), centre_hz - _LEAST_HALF_WIDTHS * half_hz)
             high_hz = max(float(run["centre_hz"][-1]), centre_hz + _LEAST_HALF_WIDTHS * half_hz)
@@ -94,6 +100,12 @@ def _stands_out(count: Floats, expected: Floats, threshold: float) -> Bools:
     """Whether a count is too high for chance, by Chernoff's bound on the Poisson tail, and has the contrast."""
     unlikely: Bools = count * np.log(np.maximum(count, 1) / expected) - count + expected > threshold
     return unlikely & (count >= _LEAST_CONTRAST * expected)
+
+
+def _count_places(members: Records) -> int:
+    """Without positions, only one day's count: on another day the telescope may have come back to the same place."""
+    days = np.unique(members[["day", "place"]])["day"]
+    return int(np.count_nonzero(days == 0) + np.unique(days[days > 0], return_counts=True)[1].max(initial=0))
 
 
 def _unexplained(members: Records) -> int:

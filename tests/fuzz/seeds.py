@@ -117,6 +117,12 @@ def tables():
     return _saved(_FEATURES, _HEADINGS + _FEATURES, arff + _FEATURES, "a.pfd," + _FEATURES.replace("1\n", "RFI\n"))
 
 
+def labels():
+    full = "beam_name,mjd_start,pepoch,f0_opt,f1_opt,dm_opt,png_path,classification\n"
+    full += "cfbf00000,60500.25,60500.25037,87.5373128,0.0,24.5433,plots/a_00000012.png,T1_CAND\n"
+    return _saved(full, "beamid,utc,png,classification\n0,2024-07-09T06:00:00,plots/b.png,RFI\n0,,c,UNCAT\n")
+
+
 def _chunks():
     files = [Entry(f"/night/{n}\udcff.pfd", 1, 2, f"{n:032x}", "", "Parkes", "scan", 3) for n in range(2)]
     skipped = [files[0], Entry("/night/bad.pfd", 0, 2, reason="empty file", seen_ns=3)]

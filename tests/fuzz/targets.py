@@ -17,7 +17,7 @@ from made_files import pfd_bytes, synthetic_pfd
 
 from driving import give_knowledge, sift_batches, without_columns
 from sifter import SifterError
-from sifter.formats import pulsarx
+from sifter.formats import candyjar, pulsarx
 from sifter.formats.features import read_features
 from sifter.pipeline import stages
 from sifter.producers.reading import BatchReader
@@ -25,6 +25,7 @@ from sifter.scoring.bundle import load_bundle
 from sifter.scoring.verdicts import MergeSettings
 from sifter.sources.birdies import read_birdies
 from sifter.sources.catalogue import read_catalogue
+from sifter.sources.label_matching import Folded, LabelMatcher
 from sifter.sources.pointings import read_pointings
 from sifter.stream.batches import Batch, Entry, Unread
 from sifter.stream.chunks import Chunk
@@ -159,6 +160,13 @@ def table(data, folder):
     assert np.flatnonzero(~np.isfinite(features.astype(np.float32)).all(axis=1)).tolist() == sorted(faults)
 
 
+def labels(data, folder):
+    saved = candyjar.read_labels(_save(folder / "labels.csv", data), ("RFI", "T1_CAND"))
+    fold = Folded("0" * 32, "/night/b.ar", 0, 60500.25, 64.0, 0.0114237, 0.0, 24.5433)
+    matched, unmatched = LabelMatcher(saved).match([fold])
+    assert len(matched) <= 1 and len(matched) + len(unmatched) <= len(saved)
+
+
 def chunk(data, folder):
     found = rows.decode_chunk(data)
     assert without_columns(rows.decode_chunk(rows.encode_chunk(found))) == without_columns(found)
@@ -212,6 +220,7 @@ TARGETS = {
     "birdies": Target(birdies, seeds.birdies),
     "pointings": Target(pointings, seeds.pointings),
     "table": Target(table, seeds.tables),
+    "labels": Target(labels, seeds.labels),
     "chunk": Target(chunk, seeds.chunks),
     "scores": Target(scores, seeds.scores),
     "votes": Target(votes, seeds.votes),

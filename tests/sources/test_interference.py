@@ -45,6 +45,13 @@ def test_a_bright_pulsar_is_not_learnt_however_often_it_is_seen(background, sett
     assert {source.status for source in sources} == {"new"}
 
 
+def test_a_slow_pulsar_without_a_position_is_not_learnt_from_daily_visits():
+    unplaced = {"ra_deg": 0, "dec_deg": 0, "duration_s": 9000, "bandwidth_mhz": 56}
+    sources, learnt = queue([seen(5.541, dm=160 + 3 * day, mjd=58470 + 1.05 * day, **unplaced) for day in range(10)])
+    assert learnt == []
+    assert [(source.status, len(source.members)) for source in sources] == [("new", 10)]
+
+
 @pytest.mark.parametrize(("others", "expected"), [("reject", "new"), ("accept", "interference")])
 def test_a_dispersed_pulsar_at_a_birdie_keeps_its_place_if_it_is_unlike_the_rest(background, others, expected):
     rows = [seen(0.02, duration_s=25, score=1.0, dispersed=True), *scattered(40, 0.02, others), *background]
