@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from sifter.clustering.fusion import Fusion
 from sifter.wire import succession
 
 
@@ -10,7 +9,7 @@ def earlier_model(bundle, **changes):
     """A model that rejects nearly everything. Its fused space has a dimension fewer, so that any mixing fails."""
     return replace(
         bundle,
-        fusion=Fusion(bundle.fusion.mean, bundle.fusion.weights[:, :-1]),
+        fusion=bundle.fusion._replace(weights=bundle.fusion.weights[:, :-1]),
         references=bundle.references._replace(points=bundle.references.points[:, :-1]),
         merging=replace(bundle.merging, bias=bundle.merging.bias - 60),
         **changes,

@@ -162,16 +162,15 @@ def test_judging_again_equals_a_fresh_run_even_if_it_is_cut_short(files, old, ne
     assert rejudge(out, new, workers=1).changed == 0
 
 
-def test_planes_are_gained_with_an_accept_and_never_lost(files, old, new, tmp_path):
-    never = replace(old, merging=replace(old.merging, branch_score=2, vote_score=2, outlier_score=2))
-    out = run([files], tmp_path / "out", never)
-    rejudge(out, new, workers=1)
+def test_planes_are_gained_with_an_accept_and_not_lost_with_a_reject(bundle, tmp_path):
+    out = run([SYNTHETIC / "noise.pfd", SYNTHETIC / "pulsar.pfd"], tmp_path, bundle)
+    with connect(out) as connection, connection:  # An earlier model had them the other way round.
+        connection.execute("UPDATE candidates SET verdict = iif(verdict = 'accept', 'reject', 'accept')")
+        connection.execute("UPDATE planes SET number = (SELECT number FROM candidates WHERE verdict = 'accept')")
+    assert not has_planes(out, "pulsar.pfd")
+    assert rejudge(out, bundle, workers=1).changed == 2
     assert has_planes(out, "pulsar.pfd")
-    shutil.rmtree(files)
-    done = rejudge(out, never, workers=1)
-    assert (done.from_files, done.from_store + done.unavailable) == (0, FILES)
-    assert verdicts_by_name(out)["pulsar.pfd"]["model"] == never.identity
-    assert has_planes(out, "pulsar.pfd")
+    assert has_planes(out, "noise.pfd")
 
 
 def test_a_rewritten_file_is_not_taken_for_the_candidate_but_a_copy_is(bundle, tmp_path):
