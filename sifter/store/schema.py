@@ -26,7 +26,7 @@ _REASON_IN_VERSION_1 = """
 # Version 1 did not refine, so its period, DM and S/N are the file's. Each file value is written to a column of its own
 # and read from one that falls back on those, which spares an upgrade the rewriting of every row.
 WRITTEN_AS = {"file_period_s": "period_as_filed_s", "file_dm": "dm_as_filed", "file_snr": "snr_as_filed"}
-# A fold with one sub-band has no known frequency. A row of a feature table has no period either.
+# In version 1, a fold with one sub-band has no known frequency. A row of a feature table has no period either.
 _IS_TIME_SERIES = "CASE WHEN period_s IS NOT NULL THEN centre_mhz IS NULL END"
 
 # Step n takes a store from version n to n + 1. A released step is never edited.
@@ -130,7 +130,8 @@ MIGRATIONS = (
     ALTER TABLE candidates ADD COLUMN file_period_s REAL AS (coalesce(period_as_filed_s, period_s));
     ALTER TABLE candidates ADD COLUMN file_dm REAL AS (coalesce(dm_as_filed, dm));
     ALTER TABLE candidates ADD COLUMN file_snr REAL AS (coalesce(snr_as_filed, snr));
-    ALTER TABLE candidates ADD COLUMN time_series INTEGER AS ({_IS_TIME_SERIES});
+    ALTER TABLE candidates ADD COLUMN one_subband INTEGER;
+    ALTER TABLE candidates ADD COLUMN time_series INTEGER AS (coalesce(one_subband, {_IS_TIME_SERIES}));
     """,
 )
 

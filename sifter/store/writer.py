@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from sifter.base.arrays import Floats, Records
-from sifter.reduction.record import SCALARS, is_from_table
+from sifter.reduction.record import EVIDENCE, SCALARS, is_from_table
 from sifter.scoring.verdicts import OUTCOME, REJECT, VERDICTS
 from sifter.store.database import Connection, connect
 from sifter.store.handover import hand_over
@@ -20,8 +20,9 @@ from sifter.stream.batches import Candidates, Entry
 
 _SAMPLED_REJECTS = "00"  # Rejects whose id begins so, one in 256, keep their planes.
 _PLACE = ("number", "id", "path", "stream", "unit", "position", "model", "telescope", "observation")
-_COLUMNS = (*_PLACE, *(OUTCOME.names or ()), *(WRITTEN_AS.get(name, name) for name in SCALARS))
+_COLUMNS = (*_PLACE, *(OUTCOME.names or ()), *(WRITTEN_AS.get(name, name) for name in SCALARS), "one_subband")
 _INSERT = f"INSERT INTO candidates (shared_footing, {', '.join(_COLUMNS)}) VALUES (1{', ?' * len(_COLUMNS)})"
+_HAS_BAND = EVIDENCE.index("has_band")
 _HALF_MAX = float(np.finfo(np.float16).max)
 
 
@@ -158,9 +159,12 @@ class StoreWriter:
             (number, e.id, os.fsencode(e.path), stream, unit, position, self.model, e.telescope, e.observation)
             for number, position, e in zip(numbers, positions, entries, strict=True)
         )
-        rows = zip(places, outcomes.tolist(), records[list(SCALARS)].tolist(), strict=True)
+        one_subband = np.where(is_from_table(records), np.nan, records["evidence"][:, _HAS_BAND] == 0)
+        rows = zip(places, outcomes.tolist(), records[list(SCALARS)].tolist(), one_subband.tolist(), strict=True)
         # SQLite stores NaN as NULL.
-        self.connection.executemany(_INSERT, (place + outcome + scalars for place, outcome, scalars in rows))
+        self.connection.executemany(
+            _INSERT, ((*place, *outcome, *scalars, one) for place, outcome, scalars, one in rows)
+        )
 
         arrays = np.empty(len(judged), DETAILS)
         for name in DETAILS.fields or ():

@@ -109,6 +109,13 @@ def test_planes_that_are_read_again_are_those_that_were_judged(was_refined, tmp_
         assert (load_record(connection, identity)["planes"] == judged["planes"]).all()
 
 
+def test_a_fold_with_one_sub_band_is_a_time_series_even_if_its_frequency_is_known(tmp_path):
+    record = reduce_as_filed(Reader().read(str(SYNTHETIC / "series.pfd"))[1])
+    record["centre_mhz"], record["bandwidth_mhz"] = 1400, 300
+    add_to_store(tmp_path, record, "accept", ["/night/scrunched.ar"])
+    assert stored(tmp_path, "scrunched.ar").time_series == 1
+
+
 def test_a_pulse_that_drifts_late_peaks_at_a_longer_period(records):
     record = records[[0]]
     phase, time = np.meshgrid(np.arange(64) / 64, np.arange(64) / 64 - 0.5)

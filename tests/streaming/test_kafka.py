@@ -133,7 +133,7 @@ def test_the_services_one_by_one_with_two_producers(night, services, deployment,
 def test_messages_that_cannot_be_decoded_become_dead_letters(night, sifted, services):
     services.produce([night], chunks=2)
     table = rows.deserialise(services.messages(CANDIDATES)[0].value)
-    stamp = json.loads(table.schema.metadata[b"sifter"]) | {"version": 2}
+    stamp = json.loads(table.schema.metadata[b"sifter"]) | {"version": 3}
     newer = rows.serialise(table.replace_schema_metadata({"sifter": json.dumps(stamp)}))
     with services.visit() as deployment:
         for topic, message in [(CANDIDATES, b"noise"), (CANDIDATES, newer), (SCORES, b""), (VOTES, b"noise")]:
@@ -146,11 +146,11 @@ def test_messages_that_cannot_be_decoded_become_dead_letters(night, sifted, serv
     reasons = [(letter["service"], letter["reason"].split(":")[0]) for letter in services.dead_letters()]
     assert sorted(reasons) == [
         ("clusterer", "not an Arrow stream"),
-        ("clusterer", "unknown schema version 2"),
+        ("clusterer", "unknown schema version 3"),
         ("merger", "not an Arrow stream"),
         ("merger", "not an Arrow stream"),
         ("scorer", "not an Arrow stream"),
-        ("scorer", "unknown schema version 2"),
+        ("scorer", "unknown schema version 3"),
     ]
     assert newer in [message.value for message in services.messages(DEAD_LETTERS)]
 
