@@ -20,13 +20,13 @@ class Cube(NamedTuple):
     subband_shifts: Floats
 
 
-def sum_planes(cube: Cube) -> tuple[Floats, Floats]:
-    """The time-phase and frequency-phase planes."""
-    return _sum_planes(*cube)
+def sum_planes(cube: Cube, weights: Floats | None = None) -> tuple[Floats, Floats]:
+    """The time-phase and frequency-phase planes. `weights` has one for each profile, and zero leaves it out."""
+    return _sum_planes(*cube, np.ones(cube.profiles.shape[:2]) if weights is None else weights)
 
 
 @compiled
-def _sum_planes(cube: Floats, subint_shifts: Floats, subband_shifts: Floats) -> tuple[Floats, Floats]:
+def _sum_planes(cube: Floats, subint_shifts: Floats, subband_shifts: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """One pass. Each profile is added whole, at its offset, to rows of twice the length, which wrap at the end."""
     subints, subbands, bins = cube.shape
     wide = np.zeros((subints + subbands, 2 * bins))
@@ -38,8 +38,9 @@ def _sum_planes(cube: Floats, subint_shifts: Floats, subband_shifts: Floats) -> 
         for j in range(subbands):
             start = later - earlier[j]
             offset = np.uint64(start + bins if start < 0 else start)  # Unsigned indices need no wrap-around test.
-            for b in range(bins):
-                value, to = cube[i, j, b], offset + np.uint64(b)
+            weight = weights[i, j]
+            for b in range(bins if weight else 0):
+                value, to = weight * cube[i, j, b], offset + np.uint64(b)
                 wide[i, to] += value
                 wide[subints + j, to] += value
     rows = np.empty((subints + subbands, bins))

@@ -22,8 +22,8 @@ _POSITION = "16s16s"
 _NUMBERS = "9d" + "f4x3d" * 3 + "7d"
 _COUNTS_BYTES, _POSITION_BYTES, _NUMBERS_BYTES = (struct.calcsize(f"<{f}") for f in (_COUNTS, _POSITION, _NUMBERS))
 _MAX_STRING_BYTES = 4096
-_SEXAGESIMAL = re.compile(rb"\s*([+-]?)(\d+):(\d+):(\d+(?:\.\d*)?)")
-_POSITION_TEXT = re.compile(rb"Unknown\0|\s*\d+:\d\d:\d\d")
+_SEXAGESIMAL = re.compile(rb"\s*([+-]?)(\d+):(\d+(?:\.\d*)?)(?::(\d+(?:\.\d*)?))?")
+_POSITION_TEXT = re.compile(rb"Unknown\0|\s*\d+:\d\d")
 
 Triple = tuple[float, float, float]
 
@@ -169,7 +169,7 @@ def _parse_sexagesimal(field: bytes) -> float:
     if not match:
         return math.nan
     sign, whole, minutes, seconds = match.groups()
-    return (-1 if sign == b"-" else 1) * (int(whole) + int(minutes) / 60 + float(seconds) / 3600)
+    return (-1 if sign == b"-" else 1) * (int(whole) + float(minutes) / 60 + float(seconds or 0) / 3600)
 
 
 def _format_sexagesimal(value: float) -> bytes:

@@ -45,6 +45,16 @@ def _rebin(rows: Floats, count: int, first: int | np.int64) -> Floats:
     return out
 
 
+def sample(plane: Floats, start: int, width: int) -> Floats:
+    """(rows, 64) boxcars of `width` bins at even steps from `start`, for a pulse narrower than one of the 64 bins.
+
+    Averaging by area would add the noise of the bins beside the pulse, and lose its S/N.
+    """
+    bins = plane.shape[1]
+    columns = (start + np.arange(SIZE)[:, None] * bins // SIZE + np.arange(width)) % bins
+    return np.ascontiguousarray(plane[:, columns].sum(axis=2))
+
+
 @compiled
 def _transpose(array: Floats) -> Floats:
     """The transpose, padded with zeros to 64 columns."""

@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from sifter.base.arrays import Bools, Floats, Records
 from sifter.base.errors import BadCandidate
+from sifter.formats.cube import Cube, sum_planes
 from sifter.formats.fold import Fold, Header
 from sifter.reduction import dispersion, planes, pulse
 from sifter.reduction.planes import SIZE
+from sifter.reduction.refining import Refinement, refine
+from sifter.reduction.significance import Pulse, find_pulse
 
 # Names what `reduce` computes. A bundle refuses any other kind, so change it whenever a value changes its meaning.
 FEATURE_KIND = "planes-1"
@@ -34,19 +37,8 @@ _BAND = slice(_TIME.stop, _TIME.stop + len(pulse.MEASURES))
 _DISPERSION = slice(_BAND.stop, None)
 _LOWEST_DM = 1.0  # No radio pulsar is known below 2. This one bit is all that the networks learn of the DM itself.
 
-# What cleaning and refining found. Each is NaN in a record of a release that did neither, and where it cannot be known.
-REFINEMENT = (
-    "period_error_s",  # Errors are one standard deviation.
-    "dm_error",
-    "acceleration_m_s2",  # Along the line of sight, away from us, as the mean over the observation.
-    "acceleration_error_m_s2",
-    "jerk_m_s3",
-    "masked_share",  # The share of the file's data that was masked.
-    "period_multiple",  # The file was folded at so many times `period_s`.
-    "file_period_s",  # These three are the values before cleaning and refining.
-    "file_dm",
-    "file_snr",
-)
+# These are NaN in a record of a release that did not refine. The last three are the values before refining.
+REFINEMENT = (*Refinement._fields, "file_period_s", "file_dm", "file_snr")
 SCALARS = (*Header._fields, "snr", "reduced_chi2", "duty_cycle", *REFINEMENT)
 RECORD = np.dtype(
     [
@@ -67,29 +59,61 @@ _VIEWS = [
 
 
 def reduce(fold: Fold, out: Records | None = None) -> Records:
-    """The (1,) record of the cleaned and refined fold."""
-    return reduce_as_filed(fold, out)
-
-
-def reduce_as_filed(fold: Fold, out: Records | None = None) -> Records:
-    """(1,) record. Nothing but the header depends on the pulse's phase, the baseline or the gain.
+    """The (1,) record of the cleaned and refined fold. Only its header depends on the phase, baseline or gain.
 
     `out` is a record of zeros to fill. It is left so if the fold is refused.
     """
+    refined, time_pulse, snr_in_band, refinement = refine(fold)
+    if not time_pulse.rows:
+        _refuse(fold)
+    found = _significant_pulse(refined, time_pulse)
+    found = found._replace(snr=max(found.snr, snr_in_band))
+    is_as_filed = refined.time_phase is fold.time_phase and refined.freq_phase is fold.freq_phase
+    file_snr = found.snr if is_as_filed else _significant_pulse(fold, find_pulse(fold.time_phase)).snr
+    return _fill(refined, found, (*refinement, fold.header.period_s, fold.header.dm, file_snr), out)
+
+
+def reduce_as_filed(fold: Fold, out: Records | None = None) -> Records:
+    """The record of the fold as its file has it, neither cleaned nor refined."""
+    found = _significant_pulse(fold, find_pulse(fold.time_phase))
+    unknown = [math.nan] * len(Refinement._fields)
+    return _fill(fold, found, (*unknown, fold.header.period_s, fold.header.dm, found.snr), out)
+
+
+def _refuse(fold: Fold) -> NoReturn:
+    if planes.strongest_bin(fold.time_phase) < 0:
+        raise BadCandidate("the profiles hold values that are not finite (NaN or infinity)")
+    raise BadCandidate("every profile is flat: the fold holds no data")
+
+
+def _significant_pulse(fold: Fold, time_pulse: Pulse) -> Pulse:
+    """With one sub-integration the noise comes from the scatter between sub-bands, or failing that between bins."""
+    if time_pulse.rows != 1:
+        return time_pulse
+    band_pulse = find_pulse(fold.freq_phase)
+    return band_pulse if band_pulse.rows > 1 else find_pulse(_split_alternate_bins(fold.time_phase))
+
+
+def _fill(fold: Fold, found: Pulse, refinement: tuple[float, ...], out: Records | None) -> Records:
     header, time_phase, freq_phase, reduced_chi2 = fold.header, fold.time_phase, fold.freq_phase, fold.reduced_chi2
+    bins = time_phase.shape[1]
+    if found.width * SIZE < bins:
+        time_phase, freq_phase = (planes.sample(plane, found.start, found.width) for plane in (time_phase, freq_phase))
     first_bin = planes.strongest_bin(time_phase)
     if first_bin < 0:
-        raise BadCandidate("the profiles hold values that are not finite (NaN or infinity)")
+        _refuse(fold)
     plain, plain_band = planes.standardise(time_phase, first_bin), planes.standardise(freq_phase, first_bin)
     space = np.empty((2, SIZE + 1, SIZE), np.float32)
     time, time_live, band, band_live = space[0, :SIZE], space[0, SIZE], space[1, :SIZE], space[1, SIZE]
     subints, time_loudest = planes.level_rows(plain, time, time_live)
     subbands, band_loudest = planes.level_rows(plain_band, band, band_live)
     if not subints or not subbands:
-        raise BadCandidate("every profile is flat: the fold holds no data")
+        _refuse(fold)
     rows, time_rows = subints, len(time_phase)
     if subints == 1:  # No scatter in time to take the noise from.
-        plain, time_rows = (band, len(freq_phase)) if subbands > 1 else (_split_alternate_bins(time_phase), 2)
+        plain, time_rows = band, len(freq_phase)
+        if subbands == 1:
+            plain, time_rows = planes.standardise(_split_alternate_bins(time_phase), first_bin), 2
         rows, time_loudest = planes.level_rows(plain, time, time_live)
         if rows < 2:
             raise BadCandidate("a lone profile with too few bins to measure its noise")
@@ -97,14 +121,12 @@ def reduce_as_filed(fold: Fold, out: Records | None = None) -> Records:
     records = np.zeros(1, RECORD) if out is None else out
     views: list[Any] = [np.ndarray(shape, kind, records, offset) for shape, kind, offset in _VIEWS]
     scalars, profile, curve, features, evidence, images = views
-    snr, width, start = pulse.measure(time, time_live, rows, time_loudest, evidence[_TIME])
+    _, width, start = pulse.measure(time, time_live, rows, time_loudest, evidence[_TIME])
     centre = start + width // 2
     planes.draw(time, time_rows, rows, centre, images[0])
     pulse.sum_rows(time, centre, profile)
     if not math.isfinite(reduced_chi2):
         reduced_chi2 = math.expm1(evidence[_TIME.start + len(pulse.WIDTHS)])
-    if time_loudest > planes.LOUDEST_ROW:  # Report the S/N of the fold as it is, not as levelled.
-        snr = pulse.measure(plain, time_live, rows, time_loudest, np.zeros(len(pulse.MEASURES), np.float32))[0]
 
     if subbands > 1:
         band_snr = pulse.measure(band, band_live, subbands, band_loudest, evidence[_BAND])[0]
@@ -114,17 +136,17 @@ def reduce_as_filed(fold: Fold, out: Records | None = None) -> Records:
     else:
         images[1] = planes.IMAGE_ZERO
     undispersed = header.dm < _LOWEST_DM
-    evidence[:5] = math.log1p(min(max(snr, 0), 100)), math.log(width / SIZE), subints > 1, subbands > 1, undispersed
+    evidence[:5] = math.log1p(min(found.snr, 100)), math.log(width / SIZE), subints > 1, subbands > 1, undispersed
     pulse.moments(profile, 255.0, features[:4])
     pulse.moments(curve, 1.0, features[4:])
-    scalars[:] = (*header, snr, reduced_chi2, width / SIZE, *[math.nan] * 7, header.period_s, header.dm, snr)
+    scalars[:] = (*header, found.snr, reduced_chi2, found.width / bins, *refinement)
     return records
 
 
 def load_compiled_code() -> None:
     """Reduce some noise, so that the first real fold need not wait for the compiled loops to load."""
-    plane = np.random.default_rng(0).normal(size=(8, 8))
-    reduce(Fold(Header._make([1.0] * len(Header._fields)), plane, plane, np.arange(1.0, 9.0), 1.0))
+    cube = Cube(np.random.default_rng(0).normal(size=(8, 8, 8)), np.zeros(8), np.zeros(8))
+    reduce(Fold(Header._make([1.0] * len(Header._fields)), *sum_planes(cube), np.arange(1.0, 9.0), 1.0, cube=cube))
 
 
 def from_features(features: Floats) -> Records:
@@ -142,9 +164,8 @@ def is_from_table(records: Records) -> Bools:
 
 
 def _split_alternate_bins(plane: Floats) -> Floats:
-    """A lone profile as a standardised plane of two rows, its even and odd bins, whose difference is noise."""
+    """A lone profile as a plane of two rows, its even and odd bins, whose difference is noise."""
     profile = plane.sum(axis=0)
-    profile = np.roll(profile, -int(profile.argmax()))
     neighbours = (np.roll(profile, 1) + np.roll(profile, -1)) / 2
-    even = np.arange(len(profile)) % 2 == 0
-    return planes.standardise(np.array([np.where(even, profile, neighbours), np.where(even, neighbours, profile)]), 0)
+    even = (np.arange(len(profile)) - profile.argmax()) % len(profile) % 2 == 0
+    return np.array([np.where(even, profile, neighbours), np.where(even, neighbours, profile)])
