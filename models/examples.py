@@ -11,6 +11,7 @@ from sifter.producers.simulator.population import draw_example
 from sifter.reduction.record import RECORD, reduce
 
 _BLOCK = 500
+_VISIBLE_SNR = 5.0  # A pulsar that measures less even after refining would only teach the networks to like noise.
 
 
 class Examples(NamedTuple):
@@ -40,7 +41,10 @@ def simulate_examples(count: int, seed: int, workers: int | None = None, on_prog
 def _simulate_block(seed: int, rows: range) -> Examples:
     rng = np.random.default_rng([seed, rows.start])
     block = Examples(np.zeros(len(rows), RECORD), np.zeros(len(rows), bool))
-    for row in range(len(rows)):
+    row = 0
+    while row < len(rows):
         example = draw_example(rng)
         block.records[row : row + 1], block.is_pulsar[row] = reduce(example.fold), example.kind == "pulsar"
+        if not block.is_pulsar[row] or block.records["snr"][row] >= _VISIBLE_SNR:
+            row += 1
     return block

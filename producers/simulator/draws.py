@@ -1,14 +1,12 @@
 """Random values of the kinds that every part of the simulator needs."""
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
-from sifter.base.arrays import Floats
+from sifter.base.arrays import Floats, Spectra
 
-Spectra = NDArray[np.complexfloating[Any, Any]]
 Option = TypeVar("Option")
 
 

@@ -15,7 +15,7 @@ _MJD_OF_1970 = 40587
 
 
 def draw_fold(night: Night, index: int) -> tuple[Fold, Truth]:
-    """The planes that its file holds, without the cost of making the file."""
+    """Its two planes, without the cost of making its cube."""
     _, scene, pointing, truth = night.draw(night.generator(index), index)
     return to_fold(scene, pointing), truth
 

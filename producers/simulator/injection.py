@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from sifter.base.arrays import Floats
+from sifter.formats.cube import Cube, sum_planes
 from sifter.formats.fold import Fold
 from sifter.producers.simulator.pulsars import draw_pulsar, fold_pulsar
 from sifter.producers.simulator.render import to_bins
@@ -22,7 +23,7 @@ def can_inject(fold: Fold) -> bool:
     """The pulsar takes the fold's period and DM, so these must be a pulsar's, and the planes must resolve it."""
     (subints, bins), subbands = fold.time_phase.shape, len(fold.freq_phase)
     shaped = min(subints, subbands) >= _FEWEST_ROWS and bins >= _FEWEST_BINS
-    return shaped and fold.header.dm >= _LOWEST_DM and 0.001 <= fold.header.period_s <= 30
+    return shaped and bool(np.isfinite(fold.time_phase).all()) and fold.header.dm >= _LOWEST_DM and 0.001 <= fold.header.period_s <= 30
 
 
 def inject(rng: Generator, fold: Fold, snr: float) -> Fold:
@@ -42,17 +43,30 @@ def inject(rng: Generator, fold: Fold, snr: float) -> Fold:
     if not any(component.profile.any() for component in signal):  # It was on only while the data were zapped.
         return inject(rng, fold, snr)
 
+    gain = snr / strength(signal, _noise_power(fold.time_phase))
+    if fold.cube:
+        cube = _add_to_cube(fold.cube, setup, [component.scaled(gain) for component in signal])
+        time_phase, freq_phase = sum_planes(cube)
+        return fold._replace(time_phase=time_phase, freq_phase=freq_phase, reduced_chi2=math.nan, cube=cube)
+
     time = to_bins(setup, np.sum([c.time * c.band.sum(axis=0) for c in signal], axis=0))
     band = to_bins(setup, np.sum([c.band * c.time.sum(axis=0) for c in signal], axis=0))
-    gain = snr / strength(signal, _noise_power(fold.time_phase))
     # Where rows were scaled one by one the two planes differ in units; their profiles show by how much.
     units = fold.freq_phase.sum(axis=0).std() / (fold.profile.std() + 1e-30)
     return fold._replace(
         time_phase=fold.time_phase + gain * time,
         freq_phase=fold.freq_phase + gain * units * band,
         reduced_chi2=math.nan,
-        cube=None,  # The pulsar is only in the planes.
     )
+
+
+def _add_to_cube(cube: Cube, setup: Setup, signal: list[Component]) -> Cube:
+    """The signal is aligned, so each cell's is moved back by that cell's shift."""
+    bins = setup.shape.bins
+    earlier, later = setup.delay(-cube.subint_shifts / bins), setup.delay(cube.subband_shifts / bins)
+    spectra = np.sum([(c.time * earlier)[:, None] * (c.band * later) for c in signal], axis=0)
+    is_live = np.ptp(cube.profiles, axis=2, keepdims=True) > 0
+    return cube._replace(profiles=cube.profiles + to_bins(setup, spectra) * is_live)
 
 
 def _noise_power(time_phase: Floats) -> Floats:

@@ -3,9 +3,8 @@
 import numpy as np
 from numpy.random import Generator
 
-from sifter.base.arrays import Floats
+from sifter.base.arrays import Floats, Spectra
 from sifter.producers.simulator.draws import (
-    Spectra,
     complex_noise,
     log_uniform,
     pick,

@@ -11,7 +11,7 @@ from numpy.random import Generator
 from sifter.base.arrays import Floats, Ints
 from sifter.base.errors import SifterError
 from sifter.producers.simulator.draws import log_uniform
-from sifter.producers.simulator.population import FAINTEST_SNR, draw_trial
+from sifter.producers.simulator.population import draw_trial
 from sifter.producers.simulator.pulsars import Pulsar, as_found, draw_period_ratio, draw_pulsar
 from sifter.producers.simulator.render import Pointing
 from sifter.producers.simulator.scenes import NONPULSAR_KINDS, Scene, nonpulsar_scene, pulsar_scene
@@ -28,6 +28,7 @@ _BEAM_SPACING_DEG = 5.74 / 60
 _ROTATION_DEG = 23.4  # Spreads the beams' tracks evenly in declination.
 _SKY_DEG_PER_S = 360 / 86164.09
 _MOST_DETECTIONS = 12
+_FAINTEST_SNR = 7.5  # The search passes on no fainter fold of a pulsar.
 _KIND_SHARES = (0.55, 0.12, 0.15, 0.10, 0.08)
 _BIRDIES = 15
 _BIRDIE_SHARE = 0.7  # This share of the periodic and narrow-band interference recurs.
@@ -179,12 +180,12 @@ def _draw_transit(rng: Generator, sky: Sky, source: str, shape: Shape) -> list[D
     snrs = gains.mean(axis=1) / gains.mean(axis=1).max() * min(9 * rng.random() ** -0.9, 1000)
 
     detections = []
-    for row in np.flatnonzero(snrs >= FAINTEST_SNR):
+    for row in np.flatnonzero(snrs >= _FAINTEST_SNR):
         slot = int(segments[0] * BEAMS + row)
         ratios = {Fraction(1), *(draw_period_ratio(rng, pulsar) for _ in range(int(math.log(snrs[row] / 5))))}
         for ratio in sorted(ratios):
             snr = float(snrs[row]) / math.sqrt(ratio.denominator) * (1 if ratio == 1 else 0.85)
             foldable = 4 * ratio.numerator <= shape.bins and pulsar.period_s / ratio.denominator > 4 * RECEIVER.sample_s
-            if ratio == 1 or (foldable and snr >= FAINTEST_SNR * ratio.numerator**0.15):
+            if ratio == 1 or (foldable and snr >= _FAINTEST_SNR * ratio.numerator**0.15):
                 detections.append(Detection(source, pulsar, ratio, snr, gains[row], slot))
     return sorted(detections, key=lambda detection: -detection.snr)

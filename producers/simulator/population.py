@@ -1,5 +1,6 @@
 """Candidates from every kind of survey, for training: far richer in pulsars than a real night."""
 
+import math
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -7,16 +8,19 @@ import numpy as np
 from numpy.random import Generator
 
 from sifter.base.arrays import Floats
+from sifter.formats.cube import Cube
 from sifter.formats.fold import Fold
 from sifter.producers.simulator.draws import log_uniform, pick
 from sifter.producers.simulator.injection import can_inject, inject
 from sifter.producers.simulator.pulsars import as_found, draw_period_ratio, draw_pulsar
-from sifter.producers.simulator.render import to_fold
+from sifter.producers.simulator.render import to_fold, to_fold_with_cube
 from sifter.producers.simulator.scenes import NONPULSAR_KINDS, Scene, nonpulsar_scene, pulsar_scene
 from sifter.producers.simulator.setups import Receiver, Setup, draw_receiver, draw_shape
 
 PULSAR_SHARE = 0.3
-FAINTEST_SNR = 7.5  # Below this, searched noise is as strong as the pulsar.
+FAINTEST_SNR = 7.0  # Below this, searched noise is as strong as the pulsar.
+# This share of the folds keep their cube, and so are cleaned, unless it has more values than the second number.
+_CUBE_SHARE, _LARGEST_CUBE = 0.55, 140_000
 _BURIED_SHARE = 0.25  # Of pulsars, tried on top of interference that would be a candidate by itself.
 _NONPULSAR_SHARES = (0.34, 0.22, 0.21, 0.13, 0.10)
 
@@ -38,12 +42,18 @@ def draw_example(rng: Generator) -> Example:
             snr = 1.25 * draw_snr(rng)
             return Example(_as_stored(rng, inject(rng, background, snr), "pulsar"), "pulsar")
     scene = _draw_pulsar_scene(rng, receiver)
-    return Example(_as_stored(rng, to_fold(scene), "pulsar"), "pulsar")
+    return Example(_as_stored(rng, _render(rng, scene), "pulsar"), "pulsar")
 
 
 def _draw_nonpulsar(rng: Generator, receiver: Receiver, kind: str) -> Fold:
     period_s, dm = draw_trial(rng, receiver, kind)
-    return to_fold(nonpulsar_scene(rng, Setup(receiver, draw_shape(rng, receiver, period_s), period_s, dm), kind))
+    setup = Setup(receiver, draw_shape(rng, receiver, period_s), period_s, dm)
+    return _render(rng, nonpulsar_scene(rng, setup, kind))
+
+
+def _render(rng: Generator, scene: Scene) -> Fold:
+    keeps_cube = rng.random() < _CUBE_SHARE and math.prod(scene.setup.shape) <= _LARGEST_CUBE
+    return to_fold_with_cube(rng, scene) if keeps_cube else to_fold(scene)
 
 
 def draw_trial(rng: Generator, receiver: Receiver, kind: str) -> tuple[float, float]:
@@ -72,10 +82,12 @@ def _draw_pulsar_scene(rng: Generator, receiver: Receiver) -> Scene:
 def _as_stored(rng: Generator, fold: Fold, kind: str) -> Fold:
     """Some pipelines fold a dedispersed time series, and some keep each row as bytes scaled to its own range."""
     chance = rng.random()
-    # In a dedispersed time series nothing tells steady interference from a pulsar, so the pulsar gets the benefit.
-    if chance < (0.003 if kind in ("periodic", "narrowband") and fold.header.dm >= 1 else 0.08):
-        return fold._replace(freq_phase=fold.profile[None], band_mhz=fold.band_mhz[-1:])
-    if chance > 0.86:
+    # In a dedispersed time series nothing tells steady interference from a pulsar. Such a fold is never accepted, so
+    # its score only ranks it for review, and the pulsar gets most of the benefit of the doubt.
+    if chance < (0.015 if kind in ("periodic", "narrowband") and fold.header.dm >= 1 else 0.08):
+        cube = Cube(fold.time_phase[:, None].copy(), np.zeros(len(fold.time_phase)), np.zeros(1))
+        return fold._replace(freq_phase=fold.profile[None], band_mhz=fold.band_mhz[-1:], cube=cube)
+    if chance > 0.8 and not fold.cube:
         return fold._replace(time_phase=_to_bytes(fold.time_phase), freq_phase=_to_bytes(fold.freq_phase))
     return fold
 

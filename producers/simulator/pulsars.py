@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from sifter.base.arrays import Floats
-from sifter.producers.simulator.draws import Spectra, log_uniform, pick, smooth_gain, smooth_noise, stretch
+from sifter.base.arrays import Floats, Spectra
+from sifter.producers.simulator.draws import log_uniform, pick, smooth_gain, smooth_noise, stretch
 from sifter.producers.simulator.setups import Component, Receiver, Setup, Shape
 
 _SIGMA_PER_FWHM = 0.4247
+_RECOVERABLE_SNR = 14.0  # Only a pulsar this bright is left far out of alignment, since no search finds a fainter one.
 
 
 class Pulsar(NamedTuple):
@@ -55,8 +56,9 @@ def draw_pulsar(rng: Generator, receiver: Receiver, millisecond: bool) -> Pulsar
 
 def draw_period_ratio(rng: Generator, pulsar: Pulsar) -> Fraction:
     """The period of a harmonic or fractional fold, over the pulsar's. Its numerator is the pulses in a turn."""
+    pulses = pick(rng, 1, 1, 1, 1, 1, 1, 2, 2, 2, 3, 3, 4, 5, 7, int(rng.integers(6, 13)))
     highest = int(np.clip(0.6 / pulsar.width, 2, 20))
-    return Fraction(pick(rng, 1, 1, 1, 1, 1, 2, 2, 2, 3, 3, 4, 5, 7), int(rng.integers(1, highest + 1)))
+    return Fraction(pulses, int(rng.integers(1, highest + 1)) if rng.random() < 0.8 else 1)
 
 
 def as_found(rng: Generator, pulsar: Pulsar, receiver: Receiver, shape: Shape, ratio: Fraction, snr: float) -> Setup:
@@ -85,6 +87,8 @@ def fold_pulsar(
     smearing = np.minimum(channel_turns, 0.4 / ratio.numerator)[:, None] * setup.harmonics
     band = scale[:, None] ** pulsar.spectral_index * np.sinc(smearing) / (1 + 2j * np.pi * tails)
     sweep_error = rng.normal(0, pick(rng, *[2 * alignment_error] * 20, 0.7 * width, 0.7 * width, 2.5 * width))
+    if snr > _RECOVERABLE_SNR and rng.random() < 0.05:
+        sweep_error = rng.normal(0, 0.3) / ratio.numerator
     sweep_error = float(np.clip(sweep_error, *np.array([-0.35, 0.35]) * setup.dm * setup.turns_per_dm[0]))
     lag = sweep_error * setup.turns_per_dm / setup.turns_per_dm[0]
     if rng.random() < 0.7:  # The search takes part of the scattering for dispersion.
@@ -93,6 +97,8 @@ def fold_pulsar(
 
     pulses = max(setup.receiver.duration_s / subints / pulsar.period_s, 1.0)
     drift = _draw_drift(rng, setup, width, alignment_error) + rng.normal(0, 0.3 * width / pulses**0.5, subints)
+    if snr > _RECOVERABLE_SNR and rng.random() < 0.1:
+        drift = drift + _draw_lost_track(rng, setup) / ratio.numerator
     gain = _draw_visibility(rng, setup) if beam_gain is None else beam_gain
     shapes = _profile_components(pulsar, own_harmonics) * survives * setup.response
     modulation = min(log_uniform(rng, 0.3, 3) / pulses**0.5, 1.0)
@@ -121,6 +127,14 @@ def _draw_drift(rng: Generator, setup: Setup, width: float, error: float) -> Flo
     return drift
 
 
+def _draw_lost_track(rng: Generator, setup: Setup) -> Floats:
+    """The motion of a pulse that the search did not follow: a wrong period, a wrong derivative, or part of an orbit."""
+    t = setup.times
+    orbit = np.cos(2 * np.pi * (rng.uniform(0.4, 2.5) * t + rng.random())) * rng.uniform(0.03, 0.2)
+    track: Floats = pick(rng, rng.normal(0, 0.5) * t, rng.normal(0, 1.5) * t**2, orbit, orbit)
+    return track
+
+
 def _draw_visibility(rng: Generator, setup: Setup) -> Floats:
     """The share of its flux that each sub-integration sees."""
     subints, chance = setup.shape.subints, rng.random()
@@ -132,6 +146,8 @@ def _draw_visibility(rng: Generator, setup: Setup) -> Floats:
         return (level >= np.quantile(level, rng.uniform(0.1, 0.7))).astype(float)
     if chance < 0.31 and subints > 2:  # Eclipsed.
         return 1 - stretch(rng, subints, rng.uniform(0.15, 0.55))
+    if chance < 0.35:  # On for one short spell.
+        return stretch(rng, subints, rng.uniform(0.1, 0.35))
     return smooth_gain(rng, subints, 1 + subints / 6, rng.uniform(0, 0.35))
 
 
@@ -139,11 +155,16 @@ def _draw_scintles(rng: Generator, setup: Setup) -> list[tuple[Floats, Floats]]:
     """Gains in time and in frequency, whose products add up to the scintillation pattern."""
     subints, subbands, _ = setup.shape
     ripple = smooth_gain(rng, subbands, 1 + subbands / 8, rng.uniform(0, 0.4))
-    if rng.random() < 0.65:
+    chance = rng.random()
+    if chance < 0.58:
         return [(np.ones(subints), ripple)]
+    if chance < 0.66:  # One or two scintles light a small part of the band.
+        lit = sum(stretch(rng, subbands, max(rng.uniform(0.1, 0.35), min(2 / subbands, 1))) for _ in range(pick(rng, 1, 1, 2)))
+        return [(np.ones(subints), ripple * (lit + pick(rng, 0, 0, 0.05)))]
     duration, bandwidth = log_uniform(rng, 0.08, 1.5) * subints, log_uniform(rng, 0.01, 0.25) * subbands
+    floor, contrast = pick(rng, (0.15, 1), (0.15, 1), (0.02, 1), (0.02, 1.7))
 
     def intensity(count: int, length: float) -> Floats:
-        return smooth_noise(rng, count, length) ** 2 + smooth_noise(rng, count, length) ** 2 + 0.15
+        return (smooth_noise(rng, count, length) ** 2 + smooth_noise(rng, count, length) ** 2 + floor) ** contrast
 
     return [(intensity(subints, duration), ripple * intensity(subbands, bandwidth)) for _ in range(pick(rng, 1, 2, 3))]

@@ -1,4 +1,4 @@
-"""Turn a scene into the planes that training takes, or into the `.pfd` file that holds the same planes."""
+"""Turn a scene into a fold, with or without its cube, or into a `.pfd` file."""
 
 import math
 from typing import NamedTuple
@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from sifter.base.arrays import Floats
+from sifter.base.arrays import Floats, Spectra
 from sifter.formats import pfd
+from sifter.formats.cube import Cube, sum_planes
 from sifter.formats.fold import DISPERSION_S, Fold, Header
-from sifter.formats.prepfold import dispersion_shifts, independent_share
-from sifter.producers.simulator.draws import Spectra, complex_noise
+from sifter.formats.prepfold import independent_share
+from sifter.producers.simulator.draws import complex_noise
 from sifter.producers.simulator.scenes import Scene
 from sifter.producers.simulator.setups import Setup
 
@@ -29,6 +30,7 @@ class Pointing(NamedTuple):
 
 
 def to_fold(scene: Scene, pointing: Pointing = Pointing()) -> Fold:  # noqa: B008
+    """Only the two planes, which cost far less than the cube."""
     setup, components, noise = scene
     time = noise.time_levels[:, None] * noise.time * setup.response
     band = noise.band_levels[:, None] * noise.band * setup.response
@@ -54,6 +56,13 @@ def to_fold(scene: Scene, pointing: Pointing = Pointing()) -> Fold:  # noqa: B00
     return Fold(header, *planes, setup.band_mhz, math.nan, pointing.telescope, pointing.observation)
 
 
+def to_fold_with_cube(rng: Generator, scene: Scene, pointing: Pointing = Pointing()) -> Fold:  # noqa: B008
+    """The fold that reading its `.pfd` file would give, but for the baseline and the gain."""
+    cube = _draw_cube(rng, scene)
+    time_phase, freq_phase = sum_planes(cube)
+    return to_fold(scene, pointing)._replace(time_phase=time_phase, freq_phase=freq_phase, cube=cube)
+
+
 def to_pfd(rng: Generator, scene: Scene, pointing: Pointing, name: str) -> bytes:
     """The file as prepfold leaves it: raw sums with their baseline, and the dispersion not taken out."""
     setup, _, noise = scene
@@ -62,7 +71,7 @@ def to_pfd(rng: Generator, scene: Scene, pointing: Pointing, name: str) -> bytes
     cell_deviation = _SAMPLE_DEVIATION * math.sqrt(samples / bins)
     variance = 4 * (setup.response @ setup.response) / 2 / bins**2  # This is one bin's, as `to_bins` gives it.
     share = independent_share(setup.period_s / (bins * receiver.sample_s))
-    cube = to_bins(setup, _draw_cube(rng, scene)) * cell_deviation * math.sqrt(subints * subbands * share / variance)
+    cube = _draw_cube(rng, scene).profiles * cell_deviation * math.sqrt(subints * subbands * share / variance)
 
     levels = np.outer(noise.time_levels, noise.band_levels) ** 2 * subints * subbands
     mean = _SAMPLE_MEAN * samples / bins
@@ -72,12 +81,6 @@ def to_pfd(rng: Generator, scene: Scene, pointing: Pointing, name: str) -> bytes
     stats[..., pfd.PROFILE_VARIANCE] *= levels
 
     frequency, channel_mhz = 1 / setup.period_s, receiver.bandwidth_mhz / receiver.channels
-    _, delays = dispersion_shifts(
-        subbands, receiver.channels, receiver.lowest_mhz, channel_mhz, 0.0, setup.dm * frequency * bins
-    )
-    for j, delay in enumerate(delays):
-        cube[:, j] = np.roll(cube[:, j], math.floor(delay + 0.5), axis=1)
-
     period = (setup.period_s, 0.0, 0.0)
     fields = pfd.Pfd(
         observation=pointing.observation,
@@ -110,8 +113,8 @@ def to_bins(setup: Setup, spectra: Spectra) -> Floats:
     return np.fft.irfft(padded, setup.shape.bins)
 
 
-def _draw_cube(rng: Generator, scene: Scene) -> Spectra:
-    """(sub-integrations, sub-bands, harmonics) fresh noise in each cell, which sums to the scene's two planes."""
+def _draw_cube(rng: Generator, scene: Scene) -> Cube:
+    """Fresh noise in each cell, which sums to the scene's two planes. The dispersion is left in, as prepfold leaves it."""
     setup, components, (time_levels, band_levels, time, band) = scene
     cells = complex_noise(rng, len(time), len(band), len(setup.harmonics))
     cells += (time - np.einsum("ijk,j->ik", cells, band_levels))[:, None] * band_levels[:, None]
@@ -119,7 +122,9 @@ def _draw_cube(rng: Generator, scene: Scene) -> Spectra:
     cells *= np.outer(time_levels, band_levels)[..., None] * setup.response
     for component in components:
         cells += component.time[:, None] * component.band
-    return cells
+    delays = setup.dm * setup.turns_per_dm
+    cells *= setup.delay(delays)
+    return Cube(to_bins(setup, cells), np.zeros(len(time)), delays * setup.shape.bins)
 
 
 def _search_grids(setup: Setup) -> tuple[Floats, Floats, Floats]:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from sifter.base.arrays import Floats
+from sifter.base.arrays import Floats, Spectra
 from sifter.producers.simulator import interference, search
-from sifter.producers.simulator.draws import Spectra, complex_noise, log_uniform, pick, smooth_gain, stretch
+from sifter.producers.simulator.draws import complex_noise, log_uniform, pick, smooth_gain, stretch
 from sifter.producers.simulator.pulsars import Pulsar, fold_pulsar
 from sifter.producers.simulator.setups import Component, Setup
 
@@ -62,6 +62,8 @@ def nonpulsar_scene(rng: Generator, setup: Setup, kind: str) -> Scene:
         setup, signal = search.tune(rng, setup, _draw_interference(rng, setup, kind))
         snr = log_uniform(rng, 5, 40) if rng.random() < 0.65 else log_uniform(rng, 40, 2000)
         signal = [component.scaled(snr / strength(signal, setup.response**2)) for component in signal]
+    if rng.random() < 0.06:
+        signal = [_subtract_band_mean(setup, component) for component in signal]
     levels = _draw_levels(rng, setup)
     scene = Scene(setup, _zap(signal + _draw_background(rng, setup), *levels), _draw_noise(rng, setup, *levels))
     luck = pick(rng, 0.4, 1, 1, 1, 1, 1) if "noise" in kind else pick(rng, 0, 0, 0, 0.4, 0.8)
@@ -71,7 +73,8 @@ def nonpulsar_scene(rng: Generator, setup: Setup, kind: str) -> Scene:
 def _make_lucky(rng: Generator, scene: Scene, luck: float) -> Scene:
     """Condition the scene on a profile that is the best of many. Each kind of scatter gives its share of it."""
     setup, components, noise = scene
-    scatters = [np.abs(c.time - c.time.mean(axis=0)) ** 2 for c in components]
+    is_live = noise.time_levels[:, None] > 0
+    scatters = [np.abs(c.time - c.time.mean(axis=0)) ** 2 * is_live for c in components]
     gains = [c.band.sum(axis=0) for c in components]
     variance = setup.response**2 + sum(s.sum(axis=0) * np.abs(g) ** 2 for s, g in zip(scatters, gains, strict=True))
     drawn = (noise.time_levels @ noise.time * setup.response + sum(c.profile for c in components)) / np.sqrt(variance)

@@ -7,20 +7,20 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import gammainccinv, ndtri
 
-from sifter.base.arrays import Floats
-from sifter.producers.simulator.draws import Spectra, log_uniform, pick
+from sifter.base.arrays import Floats, Spectra
+from sifter.producers.simulator.draws import log_uniform, pick
 from sifter.producers.simulator.setups import Component, Setup, gaussian_pulse, part_middles
 
 _TUNED_HARMONICS = 8
-# The mean and deviation of the logarithm of the trials that a candidate beat. It gives a typical boxcar S/N of 5.7,
-# and 8 at the most in a night.
-_TRIALS_LOG10 = (8.2, 1.6)
+# A search keeps one candidate from so many trials, as a logarithm that depends on the survey. The candidate's own
+# chance is anything below that. It gives a typical S/N of 5 and rarely 8, as real non-pulsars have.
+_TRIALS_LOG10 = (6.0, 10.0)
 
 
 def lucky_noise(rng: Generator, setup: Setup, drawn: Spectra, luck: float = 1.0) -> Spectra:
     """A profile's unit noise `drawn`, changed to be the best of many trials. `luck` scales the trials' logarithm."""
     best = drawn.copy()
-    chance = 10 ** (-luck * max(rng.normal(*_TRIALS_LOG10), 2))
+    chance = ((1 - rng.random()) * 10 ** -rng.uniform(*_TRIALS_LOG10)) ** luck
     if rng.random() < 0.65:  # Found by summing the power of harmonics, whatever their phases.
         step = min(pick(rng, 1, 1, 1, 1, 1, 1, 2, 3), len(drawn))
         summed = best[step - 1 :: step][: pick(rng, 1, 1, 2, 4, 8, 8, 16, 16)]

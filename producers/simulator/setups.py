@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from sifter.base.arrays import Floats
+from sifter.base.arrays import Floats, Spectra
 from sifter.formats.fold import DISPERSION_S
-from sifter.producers.simulator.draws import Spectra, log_uniform, pick
+from sifter.producers.simulator.draws import log_uniform, pick
 
 
 class Receiver(NamedTuple):
@@ -134,9 +134,11 @@ def draw_shape(rng: Generator, receiver: Receiver, period_s: float) -> Shape:
         subints = pick(rng, 1, 2, 4, 8, 8, 12)
     if rng.random() < 0.05:
         subbands = pick(rng, 2, 4, 8, 8, 12)
-    bins = pick(rng, 32, 50, 50, 64, 64, 64, 64, 100, 100, 128, 200)
+    bins = pick(rng, 32, 50, 50, 64, 64, 64, 64, 100, 100, 128, 128, 200, pick(rng, 256, 512))
     if rng.random() < 0.5:  # Left to itself, prepfold makes no bin shorter than a sample.
         bins = min(bins, max(4, round(period_s / receiver.sample_s)))
-    if rng.random() < 0.03:
-        bins = pick(rng, 8, 12, 16, 24)
+    if rng.random() < 0.06:
+        bins = pick(rng, 8, 12, 16, 20, 24)
+    if rng.random() < 0.02:
+        return Shape(pick(rng, 8, 16, 16), pick(rng, 4, 4, 8), pick(rng, 8, 16, 32))
     return Shape(subints, subbands, bins)

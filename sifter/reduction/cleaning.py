@@ -17,6 +17,7 @@ from sifter.reduction.significance import Pulse
 # A sub-band's noise, as a multiple of the median sub-band's. Between the first two it is taken to follow the
 # receiver's gain, as the signal does. Above that it is taken for interference, and from the last the sub-band is masked.
 _QUIET_BAND, _NOISY_BAND, _RUINED_BAND = 0.7, 1.3, 5.0
+_BLINDLY_FAIR_BAND = 2.5  # A sub-band that is noisier than this calls for a closer look.
 _ZAPPED_VARIANCE = 1e-6  # A sub-band with this share of a loud one's variance holds only padding.
 _LONE_SPIKE = 300.0  # No pulsar makes one cell so much louder, in variance, than all others at its time or frequency.
 _ABSURD_VARIANCE = 1e12  # Nor does any make a cell so much louder than its sub-band.
@@ -28,8 +29,8 @@ _BRIGHT_CELL = 0.05  # So does a pulse that adds this share to the average cell'
 
 class Blind(NamedTuple):
     variances: Floats  # (sub-integrations, sub-bands) Zero is a cell with no data, and infinity one that is unusable.
-    band_weights: Floats  # (sub-integrations, sub-bands) These follow each sub-band's noise, and turn down no cell.
-    weights: Floats
+    even_weights: Floats  # (sub-integrations, sub-bands) These scale every sub-band to one variance, and no more.
+    weights: Floats  # These also turn down the loud cells and rows.
     has_loud_parts: bool
 
 
@@ -62,6 +63,14 @@ def informed_weights(cube: Cube, blind: Blind, profile: Floats, pulse: Pulse) ->
     return weights, *sum_planes(cube, weights)
 
 
+def band_weights(cube: Cube, blind: Blind, profile: Floats, pulse: Pulse) -> Floats:
+    """As `informed_weights`, but only whole sub-bands are weighed, and no usable cell is masked."""
+    residuals = _residual_variances(*cube, profile, pulse.is_on)
+    residuals[blind.even_weights == 0] = 0
+    weights: Floats = _weigh_bands(_band_levels(residuals, _loud_ratio(len(profile) / 2)), _NOISY_BAND) * (residuals > 0)
+    return weights
+
+
 @compiled
 def masked_share(variances: Floats, weights: Floats) -> float:
     """The share of the cells with data whose weight is zero."""
@@ -79,12 +88,12 @@ def _blind_weights(profiles: Floats, time_phase: Floats, freq_phase: Floats) -> 
     variances, loud = _variances(profiles), _loud_ratio(bins / 2)
     levels = _band_levels(variances, loud)
     _condemn_spikes(variances, levels, loud)
-    of_band = _weigh_bands(levels)
+    of_band = _weigh_bands(levels, np.inf)  # What makes a sub-band loud may be the pulsar.
     width = max(int(bins * _BLIND_WIDTH), 1)
     subint_limits, loud_subints = _row_limits(time_phase, np.ones(subints), width)
     subband_limits, loud_subbands = _row_limits(freq_phase, of_band, width)
 
-    band_weights, weights = np.empty((subints, subbands)), np.empty((subints, subbands))
+    even_weights, weights = np.empty((subints, subbands)), np.empty((subints, subbands))
     excess, total = 0.0, 0.0
     for i in range(subints):
         for j in range(subbands):
@@ -95,10 +104,10 @@ def _blind_weights(profiles: Floats, time_phase: Floats, freq_phase: Floats) -> 
                 limit = min(limit, np.sqrt(loud * levels[j] / variance))
                 excess += weight * weight * variance
             total += weight * weight * levels[j]
-            band_weights[i, j], weights[i, j] = weight, weight * limit
+            even_weights[i, j], weights[i, j] = weight, weight * limit
     has_loud_parts = loud_subints or loud_subbands or excess > _HARMFUL_EXCESS * total
-    is_ruined = _RUINED_BAND**2 * _typical_level(levels) < levels.max()
-    return variances, band_weights, weights, has_loud_parts or is_ruined
+    has_noisy_band = _BLINDLY_FAIR_BAND**2 * _typical_level(levels) < levels.max()
+    return variances, even_weights, weights, has_loud_parts or has_noisy_band
 
 
 @compiled
@@ -126,22 +135,22 @@ def _loud_ratio(freedom: float) -> float:
 
 @compiled
 def _band_levels(variances: Floats, loud: float) -> Floats:
-    """Each sub-band's mean variance without its loud cells, which are dropped until none is left."""
+    """Each sub-band's mean variance without its loud cells. They are dropped until none is left, or half are gone."""
     subints, subbands = variances.shape
-    levels, kept = np.full(subbands, 1e290), -1.0
-    totals, counts = np.empty(subbands), np.empty(subbands)
-    while True:
-        totals[:], counts[:] = 0.0, 0.0
+    levels, live = np.full(subbands, 1e290), np.zeros(subbands)
+    totals, counts, has_changed = np.empty(subbands), np.empty(subbands), True
+    while has_changed:
+        totals[:], counts[:], has_changed = 0.0, 0.0, False
         for i in range(subints):
             for j in range(subbands):
                 counts_here = (variances[i, j] > 0) & (variances[i, j] <= loud * levels[j])
                 totals[j] += variances[i, j] if counts_here else 0.0
                 counts[j] += 1.0 if counts_here else 0.0
         for j in range(subbands):
-            levels[j] = min(levels[j], totals[j] / max(counts[j], 1.0))
-        if counts.sum() == kept:
-            return levels
-        kept = counts.sum()
+            live[j], mean = max(live[j], counts[j]), totals[j] / max(counts[j], 1.0)
+            if mean < 0.98 * levels[j] and 2 * counts[j] >= live[j]:
+                levels[j], has_changed = mean, True
+    return levels
 
 
 @compiled
@@ -183,12 +192,12 @@ def _typical_level(levels: Floats) -> float:
 
 
 @compiled
-def _weigh_bands(levels: Floats) -> Floats:
+def _weigh_bands(levels: Floats, noisy: float) -> Floats:
     typical, weights = _typical_level(levels), np.zeros(len(levels))
     for j in range(len(levels)):
         if levels[j] > 0:
             noise = np.sqrt(levels[j] / typical)
-            weights[j] = min(1.0, _NOISY_BAND / noise) / max(noise, _QUIET_BAND)
+            weights[j] = min(1.0, noisy / noise) / max(noise, _QUIET_BAND)
     return weights
 
 
@@ -275,7 +284,7 @@ def _mask_cells(variances: Floats, residuals: Floats, bins: int) -> Floats:
                 residuals[i, j] = 0.0
     loud = _loud_ratio(bins / 2)
     levels, whole_levels = _band_levels(residuals, loud), _band_levels(variances, loud)
-    of_band, ruined = _weigh_bands(levels), _RUINED_BAND**2 * _typical_level(levels)
+    of_band, ruined = _weigh_bands(levels, _NOISY_BAND), _RUINED_BAND**2 * _typical_level(levels)
     for j in range(subbands):
         if levels[j] > max(ruined, _UNEXPLAINED_SHARE * whole_levels[j]):
             of_band[j] = 0.0

@@ -14,6 +14,7 @@ from sifter.reduction.significance import Pulse, find_pulse
 
 _LIGHT_M_S = 299_792_458.0
 _STEADY_SNR = 4.5  # A pulse must reach this with the loud parts turned down, or nothing is masked in its favour.
+_KEPT_SNR = 0.8  # Masks that leave less than this share of that pulse's S/N have hit the pulsar, and are not used.
 _NOTHING_SEEN = 9.0  # Under this significance in time, the period and the DM may both be far off.
 _JOINT_TRIALS = 800
 _FEWEST_TO_CHECK = 4  # So many sub-integrations can tell whether a signal is steady.
@@ -88,17 +89,25 @@ class _Alignment:
     def weigh_again(self, blind: cleaning.Blind) -> None:
         """Mask what is loud off the pulse, and polish the alignment under those weights."""
         assert self._fold.cube
-        levelled = cleaning.level_loud_rows(self.time_phase)
-        pulse = find_pulse(levelled if len(levelled) > 1 else self.freq_phase)
-        if pulse.snr < _STEADY_SNR:  # The loud parts may be all that there is, such as a few giant pulses.
-            self.weights = blind.band_weights
-            self._set(self._subint_shifts, self._subband_shifts)
-            return
         cube = Cube(self._fold.cube.profiles, self._subint_shifts, self._subband_shifts)
-        self.weights, *planes = cleaning.informed_weights(cube, blind, levelled.sum(axis=0), pulse)
+        levelled = cleaning.level_loud_rows(self.time_phase)
+        steady = self._find_pulse(levelled, self.freq_phase)
+        if steady.snr >= _STEADY_SNR:
+            weights, *planes = cleaning.informed_weights(cube, blind, levelled.sum(axis=0), steady)
+            if self._find_pulse(*planes).snr < _KEPT_SNR * steady.snr:
+                return
+        else:  # The loud parts may be all that there is, such as a few giant pulses or one bright scintle.
+            planes = list(sum_planes(cube, blind.even_weights))
+            weights = cleaning.band_weights(cube, blind, planes[0].sum(axis=0), self._find_pulse(*planes))
+            planes = list(sum_planes(cube, weights))
+        self.weights = weights
         self._set(self._subint_shifts, self._subband_shifts, planes)
         self._improve_track(search=False)
         self._polish_dm(is_free=False)
+
+    @staticmethod
+    def _find_pulse(time_phase: Floats, freq_phase: Floats) -> Pulse:
+        return find_pulse(time_phase if len(time_phase) > 1 else freq_phase)
 
     def _improve_track(self, search: bool) -> bool:
         """This and the next three return whether they changed anything."""
