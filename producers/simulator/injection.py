@@ -23,7 +23,12 @@ def can_inject(fold: Fold) -> bool:
     """The pulsar takes the fold's period and DM, so these must be a pulsar's, and the planes must resolve it."""
     (subints, bins), subbands = fold.time_phase.shape, len(fold.freq_phase)
     shaped = min(subints, subbands) >= _FEWEST_ROWS and bins >= _FEWEST_BINS
-    return shaped and bool(np.isfinite(fold.time_phase).all()) and fold.header.dm >= _LOWEST_DM and 0.001 <= fold.header.period_s <= 30
+    return (
+        shaped
+        and bool(np.isfinite(fold.time_phase).all())
+        and fold.header.dm >= _LOWEST_DM
+        and 0.001 <= fold.header.period_s <= 30
+    )
 
 
 def inject(rng: Generator, fold: Fold, snr: float) -> Fold:

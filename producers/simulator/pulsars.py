@@ -159,7 +159,9 @@ def _draw_scintles(rng: Generator, setup: Setup) -> list[tuple[Floats, Floats]]:
     if chance < 0.58:
         return [(np.ones(subints), ripple)]
     if chance < 0.66:  # One or two scintles light a small part of the band.
-        lit = sum(stretch(rng, subbands, max(rng.uniform(0.1, 0.35), min(2 / subbands, 1))) for _ in range(pick(rng, 1, 1, 2)))
+        lit = sum(
+            stretch(rng, subbands, max(rng.uniform(0.1, 0.35), min(2 / subbands, 1))) for _ in range(pick(rng, 1, 1, 2))
+        )
         return [(np.ones(subints), ripple * (lit + pick(rng, 0, 0, 0.05)))]
     duration, bandwidth = log_uniform(rng, 0.08, 1.5) * subints, log_uniform(rng, 0.01, 0.25) * subbands
     floor, contrast = pick(rng, (0.15, 1), (0.15, 1), (0.02, 1), (0.02, 1.7))

@@ -114,7 +114,7 @@ def to_bins(setup: Setup, spectra: Spectra) -> Floats:
 
 
 def _draw_cube(rng: Generator, scene: Scene) -> Cube:
-    """Fresh noise in each cell, which sums to the scene's two planes. The dispersion is left in, as prepfold leaves it."""
+    """Fresh noise in each cell, which sums to the scene's two planes. The dispersion is left in, as in a file."""
     setup, components, (time_levels, band_levels, time, band) = scene
     cells = complex_noise(rng, len(time), len(band), len(setup.harmonics))
     cells += (time - np.einsum("ijk,j->ik", cells, band_levels))[:, None] * band_levels[:, None]

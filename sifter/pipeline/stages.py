@@ -35,15 +35,15 @@ def vote(bundle: Bundle, window: Window, share: ShareRows = all_rows) -> WindowV
     return WindowVotes(window.number, votes[: len(window.earlier)], votes[len(window.earlier) :])
 
 
-def merge(bundle: Bundle, cnn_log_odds: Floats, first_votes: Records, second_votes: Records, snr: Floats) -> Records:
+def merge(bundle: Bundle, cnn_log_odds: Floats, first_votes: Records, second_votes: Records, records: Records) -> Records:
     """Each candidate's OUTCOME, from its score and its votes in the two windows that held it."""
-    return verdicts.merge(bundle.merging, cnn_log_odds, first_votes, second_votes, snr)
+    return verdicts.merge(bundle.merging, cnn_log_odds, first_votes, second_votes, records)
 
 
 def judge(bundle: Bundle, records: Records) -> Records:
     """All four stages on records held in memory, with the verdicts that a run on them in this order would give."""
     first_votes, second_votes = vote_on_all(bundle, fuse(bundle, records))
-    return merge(bundle, score(bundle, records), first_votes, second_votes, records["snr"])
+    return merge(bundle, score(bundle, records), first_votes, second_votes, records)
 
 
 def vote_on_all(bundle: Bundle, points: Floats) -> tuple[Records, Records]:

@@ -15,7 +15,7 @@ from sifter.formats.cube import Cube, sum_planes
 from sifter.reduction.significance import Pulse
 
 # A sub-band's noise, as a multiple of the median sub-band's. Between the first two it is taken to follow the
-# receiver's gain, as the signal does. Above that it is taken for interference, and from the last the sub-band is masked.
+# receiver's gain, as the signal does. Above that it is taken for interference, and from the last it is masked.
 _QUIET_BAND, _NOISY_BAND, _RUINED_BAND = 0.7, 1.3, 5.0
 _BLINDLY_FAIR_BAND = 2.5  # A sub-band that is noisier than this calls for a closer look.
 _ZAPPED_VARIANCE = 1e-6  # A sub-band with this share of a loud one's variance holds only padding.
@@ -23,6 +23,7 @@ _LONE_SPIKE = 300.0  # No pulsar makes one cell so much louder, in variance, tha
 _ABSURD_VARIANCE = 1e12  # Nor does any make a cell so much louder than its sub-band.
 _UNEXPLAINED_SHARE = 0.25  # A loud profile is kept if the pulse explains all but this share of its variance.
 _BLIND_WIDTH = 1 / 16  # Until the pulse is known, rows are judged by their noise at this width, in turns.
+_EVEN_SPREAD = 0.15  # Weights that scatter by less than this share gain about 1% in S/N.
 _HARMFUL_EXCESS = 0.03  # Loud cells call for a closer look if they add this share to the cube's variance.
 _BRIGHT_CELL = 0.05  # So does a pulse that adds this share to the average cell's.
 
@@ -32,6 +33,7 @@ class Blind(NamedTuple):
     even_weights: Floats  # (sub-integrations, sub-bands) These scale every sub-band to one variance, and no more.
     weights: Floats  # These also turn down the loud cells and rows.
     has_loud_parts: bool
+    are_even: bool  # Whether the weights are so alike that the file's own planes are as good.
 
 
 def blind_weights(cube: Cube, time_phase: Floats, freq_phase: Floats) -> Blind:
@@ -67,7 +69,9 @@ def band_weights(cube: Cube, blind: Blind, profile: Floats, pulse: Pulse) -> Flo
     """As `informed_weights`, but only whole sub-bands are weighed, and no usable cell is masked."""
     residuals = _residual_variances(*cube, profile, pulse.is_on)
     residuals[blind.even_weights == 0] = 0
-    weights: Floats = _weigh_bands(_band_levels(residuals, _loud_ratio(len(profile) / 2)), _NOISY_BAND) * (residuals > 0)
+    weights: Floats = _weigh_bands(_band_levels(residuals, _loud_ratio(len(profile) / 2)), _NOISY_BAND) * (
+        residuals > 0
+    )
     return weights
 
 
@@ -83,7 +87,9 @@ def masked_share(variances: Floats, weights: Floats) -> float:
 
 
 @compiled
-def _blind_weights(profiles: Floats, time_phase: Floats, freq_phase: Floats) -> tuple[Floats, Floats, Floats, bool]:
+def _blind_weights(
+    profiles: Floats, time_phase: Floats, freq_phase: Floats
+) -> tuple[Floats, Floats, Floats, bool, bool]:
     subints, subbands, bins = profiles.shape
     variances, loud = _variances(profiles), _loud_ratio(bins / 2)
     levels = _band_levels(variances, loud)
@@ -94,7 +100,7 @@ def _blind_weights(profiles: Floats, time_phase: Floats, freq_phase: Floats) -> 
     subband_limits, loud_subbands = _row_limits(freq_phase, of_band, width)
 
     even_weights, weights = np.empty((subints, subbands)), np.empty((subints, subbands))
-    excess, total = 0.0, 0.0
+    excess, total, unusable = 0.0, 0.0, 0
     for i in range(subints):
         for j in range(subbands):
             usable = (variances[i, j] > 0) & (variances[i, j] < np.inf)
@@ -104,10 +110,13 @@ def _blind_weights(profiles: Floats, time_phase: Floats, freq_phase: Floats) -> 
                 limit = min(limit, np.sqrt(loud * levels[j] / variance))
                 excess += weight * weight * variance
             total += weight * weight * levels[j]
+            unusable += variances[i, j] == np.inf
             even_weights[i, j], weights[i, j] = weight, weight * limit
-    has_loud_parts = loud_subints or loud_subbands or excess > _HARMFUL_EXCESS * total
     has_noisy_band = _BLINDLY_FAIR_BAND**2 * _typical_level(levels) < levels.max()
-    return variances, even_weights, weights, has_loud_parts or has_noisy_band
+    has_loud_parts = loud_subints or loud_subbands or has_noisy_band or excess > _HARMFUL_EXCESS * total
+    live = of_band[of_band > 0]
+    are_even = not (has_loud_parts or unusable) and (len(live) == 0 or live.std() < _EVEN_SPREAD * live.mean())
+    return variances, even_weights, weights, has_loud_parts, are_even
 
 
 @compiled

@@ -35,7 +35,7 @@ def row_spectra(plane: Floats, shifts: Floats) -> Spectra:
 
     Each harmonic's power sums to 1, and a flat row is zero.
     """
-    return _level(_basis(plane.shape[1]) @ plane.T, plane, shifts)
+    return _level(fourier_basis(plane.shape[1]) @ plane.T, plane, shifts)
 
 
 def fit_curves(
@@ -50,9 +50,9 @@ def fit_curves(
 
 
 @lru_cache(maxsize=8)
-def _basis(bins: int) -> Floats:
-    """(2 x harmonics, bins) cosines and then sines. The last harmonic of an even count has no phase, and is left out."""
-    harmonics = min((bins - 1) // 2, max(_USUAL_HARMONICS, bins // 8), _MOST_HARMONICS)
+def fourier_basis(bins: int, most: int = _MOST_HARMONICS) -> Floats:
+    """(2 x harmonics, bins) cosines and then sines. The harmonic at half the bins has no phase, and is left out."""
+    harmonics = min((bins - 1) // 2, max(_USUAL_HARMONICS, bins // 8), most)
     angles = 2 * np.pi * np.outer(np.arange(1, harmonics + 1), np.arange(bins)) / bins
     return np.vstack([np.cos(angles), -np.sin(angles)])
 
@@ -156,6 +156,11 @@ def significance(spectra: Spectra) -> float:
 
 
 @compiled
+def significance_after(spectra: Spectra, shifts: Floats) -> float:
+    return significance(shift(spectra, shifts))
+
+
+@compiled
 def trusted_shares(spectra: Spectra) -> Floats:
     """The share of each harmonic of the summed profile that stands above the scatter between the rows."""
     rows, shares = live_rows(spectra), np.ones(len(spectra))
@@ -179,9 +184,10 @@ def without_signal(spectra: Spectra, shifts: Floats) -> Spectra:
 
 
 @compiled
-def hidden_significance(spectra: Spectra) -> float:
-    """The significance of a pulse that is in the rows but not in their sum: a cheap test of whether to search."""
-    return _significance_of_runs(spectra) + _significance_of_peaks(spectra)
+def hidden_significance(spectra: Spectra, shifts: Floats) -> float:
+    """The significance of a pulse that is in the shifted rows but not in their sum. It says whether to search."""
+    moved = shift(spectra, shifts)
+    return _significance_of_runs(moved) + _significance_of_peaks(moved)
 
 
 @compiled
@@ -308,7 +314,7 @@ def _phase_errors(spectra: Spectra, trusts: Floats) -> tuple[Floats, Floats]:
 
 @compiled
 def _solve(pulls: Floats, weights: Floats, curves: Floats) -> tuple[Floats, Floats, Floats]:
-    """The curves made orthonormal under the weights, each one's coefficient in sigmas, and the error of its original's."""
+    """The curves made orthonormal under the weights, their coefficients in sigmas, and the originals' errors."""
     count, rows = curves.shape
     basis, sigmas, errors = curves.copy(), np.zeros(count), np.full(count, np.nan)
     for c in range(count):
@@ -330,7 +336,9 @@ def _solve(pulls: Floats, weights: Floats, curves: Floats) -> tuple[Floats, Floa
 
 
 @compiled
-def _fit_curves(spectra: Spectra, shifts: Floats, curves: Floats, free: int, costs: Floats, trusts: Floats) -> tuple[Floats, bool, Floats]:
+def _fit_curves(
+    spectra: Spectra, shifts: Floats, curves: Floats, free: int, costs: Floats, trusts: Floats
+) -> tuple[Floats, bool, Floats]:
     moved, has_moved = shift(spectra, shifts), False
     level = -1.0
     for _ in range(_MOST_STEPS):

@@ -6,6 +6,7 @@ from enum import StrEnum, auto
 import numpy as np
 
 from sifter.base.arrays import Floats, Records
+from sifter.scoring import bright
 
 ACCEPT, REVIEW, REJECT = VERDICTS = ("accept", "review", "reject")
 
@@ -13,11 +14,19 @@ ACCEPT, REVIEW, REJECT = VERDICTS = ("accept", "review", "reject")
 class Reason(StrEnum):
     """The rule that decided a verdict. The first that applies is the one, in this order."""
 
+    TIME_SERIES = auto()
     HIGH_SCORE = auto()
     BOTH_SURE = auto()
     CNN_SURE = auto()
     CLUSTERING_SURE = auto()
     OUTLIER = auto()
+    UNDISPERSED = auto()  # This and the next four reject a bright signal.
+    NARROW_BAND = auto()
+    BRIEF = auto()
+    SINUSOIDAL = auto()
+    WANDERING = auto()
+    BRIGHT_DISPERSED = auto()
+    BRIGHT_UNRESOLVED = auto()
     LOW_SCORE = auto()
 
 
@@ -64,12 +73,12 @@ def log_odds(share: Floats) -> Floats:
     return np.log(share / (1 - share))
 
 
-def merge(settings: MergeSettings, cnn_log_odds: Floats, first: Records, second: Records, snr: Floats) -> Records:
+def merge(settings: MergeSettings, cnn_log_odds: Floats, first: Records, second: Records, records: Records) -> Records:
     """One OUTCOME for each candidate, from its votes in the `first` and `second` window that held it.
 
     Rows of a feature table have NaN for the CNN's log-odds and for S/N.
     """
-    outcomes = np.zeros(len(snr), OUTCOME)
+    outcomes = np.zeros(len(records), OUTCOME)
     unscored = np.isnan(cnn_log_odds)
     cnn_log_odds = np.where(unscored, 0.0, cnn_log_odds.astype(np.float64))
     cnn_score = np.where(unscored, np.nan, probability(cnn_log_odds))
@@ -81,13 +90,22 @@ def merge(settings: MergeSettings, cnn_log_odds: Floats, first: Records, second:
         settings.cnn_weight * cnn_log_odds + settings.cluster_weight * log_odds(cluster_score) + settings.bias
     )
     cnn_is_sure, clustering_is_sure = cnn_score >= settings.branch_score, cluster_score >= settings.vote_score
-    is_faint, higher_score = snr < settings.outlier_snr, np.fmax(cnn_score, cluster_score)
+    is_faint, higher_score = records["snr"] < settings.outlier_snr, np.fmax(cnn_score, cluster_score)
+    scores_high, traits = score >= settings.accept_score, bright.find_traits(records)
     rules = [
-        (score >= settings.accept_score, ACCEPT, Reason.HIGH_SCORE),
+        (scores_high & bright.is_time_series(records), REVIEW, Reason.TIME_SERIES),
+        (scores_high, ACCEPT, Reason.HIGH_SCORE),
         (cnn_is_sure & clustering_is_sure, REVIEW, Reason.BOTH_SURE),
         (cnn_is_sure, REVIEW, Reason.CNN_SURE),
         (clustering_is_sure, REVIEW, Reason.CLUSTERING_SURE),
         (outlier & ~is_faint & (higher_score >= settings.outlier_score), REVIEW, Reason.OUTLIER),
+        (traits.undispersed, REJECT, Reason.UNDISPERSED),
+        (traits.narrow_band, REJECT, Reason.NARROW_BAND),
+        (traits.brief, REJECT, Reason.BRIEF),
+        (traits.sinusoidal, REJECT, Reason.SINUSOIDAL),
+        (traits.wandering, REJECT, Reason.WANDERING),
+        (traits.dispersed, REVIEW, Reason.BRIGHT_DISPERSED),
+        (traits.is_bright, REVIEW, Reason.BRIGHT_UNRESOLVED),
     ]
     conditions, verdicts, reasons = zip(*rules, strict=True)
     outcomes["verdict"] = np.select(conditions, verdicts, REJECT)
