@@ -44,7 +44,7 @@ class ResultFolder:
 def with_outcomes(bundle: Bundle, candidates: Candidates) -> Candidates:
     """Merge the candidates' scores and votes into verdicts."""
     votes = candidates["first_votes"], candidates["second_votes"]
-    outcomes = stages.merge(bundle, candidates["cnn_log_odds"], *votes, candidates["records"]["snr"])
+    outcomes = stages.merge(bundle, candidates["cnn_log_odds"], *votes, candidates["records"])
     return candidates.adding({"outcomes": outcomes})
 
 

@@ -26,7 +26,7 @@ def judge(bundle, stream, unit):
     numbers, log_odds, shares = map(np.array, zip(*unit, strict=True))
     records, votes = _records(6)[numbers], np.array([(share, False, 0) for share in shares], VOTE)
     entries = [Entry(f"/{stream}/{number}.pfd", 1, 2, f"{number:032x}") for number in numbers]
-    outcomes = stages.merge(bundle, log_odds, votes, votes, records["snr"])
+    outcomes = stages.merge(bundle, log_odds, votes, votes, records)
     return judged(entries, records, np.zeros((len(unit), 2), np.float32), votes["cluster"], outcomes)
 
 
