@@ -35,7 +35,9 @@ def vote(bundle: Bundle, window: Window, share: ShareRows = all_rows) -> WindowV
     return WindowVotes(window.number, votes[: len(window.earlier)], votes[len(window.earlier) :])
 
 
-def merge(bundle: Bundle, cnn_log_odds: Floats, first_votes: Records, second_votes: Records, records: Records) -> Records:
+def merge(
+    bundle: Bundle, cnn_log_odds: Floats, first_votes: Records, second_votes: Records, records: Records
+) -> Records:
     """Each candidate's OUTCOME, from its score and its votes in the two windows that held it."""
     return verdicts.merge(bundle.merging, cnn_log_odds, first_votes, second_votes, records)
 

@@ -96,7 +96,9 @@ class Alignment:
     def _polish_dm(self, is_free: bool) -> bool:
         if self._turns_per_dm is None:
             return False
-        change, self.dm_error = searching.fit_dm(self._band_spectra, self._turns_per_dm, self._time_spectra, is_free)
+        is_stale = self.has_leapt_in_dm and not self._fold.cube  # The time-phase plane is still at the file's DM.
+        time_spectra = None if is_stale else self._time_spectra
+        change, self.dm_error = searching.fit_dm(self._band_spectra, self._turns_per_dm, time_spectra, is_free)
         change = max(change, -self._dm)
         if not change:
             return False

@@ -22,6 +22,7 @@ _ZAPPED_VARIANCE = 1e-6  # A sub-band with this share of a loud one's variance h
 _LONE_SPIKE = 300.0  # No pulsar makes one cell so much louder, in variance, than all others at its time or frequency.
 _ABSURD_VARIANCE = 1e12  # Nor does any make a cell so much louder than its sub-band.
 _UNEXPLAINED_SHARE = 0.25  # A loud profile is kept if the pulse explains all but this share of its variance.
+_PULSE_LEFTOVER = 0.1  # So much of a pulse's variance may be left when it is taken out of a profile.
 _BLIND_WIDTH = 1 / 16  # Until the pulse is known, rows are judged by their noise at this width, in turns.
 _EVEN_SPREAD = 0.15  # Weights that scatter by less than this share gain about 1% in S/N.
 _HARMFUL_EXCESS = 0.03  # Loud cells call for a closer look if they add this share to the cube's variance.
@@ -67,11 +68,9 @@ def informed_weights(cube: Cube, blind: Blind, profile: Floats, pulse: Pulse) ->
 
 def band_weights(cube: Cube, blind: Blind, profile: Floats, pulse: Pulse) -> Floats:
     """As `informed_weights`, but only whole sub-bands are weighed, and no usable cell is masked."""
-    residuals = _residual_variances(*cube, profile, pulse.is_on)
-    residuals[blind.even_weights == 0] = 0
-    weights: Floats = _weigh_bands(_band_levels(residuals, _loud_ratio(len(profile) / 2)), _NOISY_BAND) * (
-        residuals > 0
-    )
+    is_usable, loud = blind.even_weights > 0, _loud_ratio(len(profile) / 2)
+    residuals = np.where(is_usable, _residual_variances(*cube, profile, pulse.is_on), 0.0)
+    weights: Floats = _weigh_bands(_noise_levels(blind.variances, residuals, loud), _NOISY_BAND) * is_usable
     return weights
 
 
@@ -160,6 +159,15 @@ def _band_levels(variances: Floats, loud: float) -> Floats:
             if mean < 0.98 * levels[j] and 2 * counts[j] >= live[j]:
                 levels[j], has_changed = mean, True
     return levels
+
+
+@compiled
+def _noise_levels(variances: Floats, residuals: Floats, loud: float) -> Floats:
+    """Each sub-band's level off the pulse. What a very bright pulse leaves behind there is not taken for noise."""
+    levels = _band_levels(residuals, loud)
+    typical, of_pulse = _typical_level(levels), _band_levels(variances, loud) - levels
+    noise: Floats = np.maximum(levels - _PULSE_LEFTOVER * of_pulse, np.minimum(levels, typical))
+    return noise
 
 
 @compiled
@@ -292,12 +300,8 @@ def _mask_cells(variances: Floats, residuals: Floats, bins: int) -> Floats:
             if not 0 < variances[i, j] < np.inf:
                 residuals[i, j] = 0.0
     loud = _loud_ratio(bins / 2)
-    levels, whole_levels = _band_levels(residuals, loud), _band_levels(variances, loud)
-    of_band, ruined = _weigh_bands(levels, _NOISY_BAND), _RUINED_BAND**2 * _typical_level(levels)
-    for j in range(subbands):
-        if levels[j] > max(ruined, _UNEXPLAINED_SHARE * whole_levels[j]):
-            of_band[j] = 0.0
-
+    levels = _noise_levels(variances, residuals, loud)
+    of_band = _weigh_bands(levels, _NOISY_BAND) * (levels <= _RUINED_BAND**2 * _typical_level(levels))
     weights = np.zeros((subints, subbands))
     for i in range(subints):
         masked, explained = 0, 0

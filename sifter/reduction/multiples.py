@@ -12,12 +12,13 @@ _FEWEST_BINS = 16
 _LEAST_POWER = 28.0  # The harmonics at the multiples must hold so much, which is S/N 7.5.
 _VISIBLE_POWER = 12.0  # The harmonic before the first multiple would have had so much if it were as strong.
 _STRAY_SIGMAS, _STRAY_SHARE = 3.0, 0.003  # The other harmonics may hold what noise does, and this share of the signal.
+_ALIASED_MULTIPLES = 5  # Harmonics up to so many multiples may be too high for the bins, and appear at lower ones.
 _FIRST_MULTIPLES = 3  # Only the harmonics up to so many multiples are weighed, since any signal is strongest there.
 
 
 def find_multiple(plane: Floats) -> int:
     """How many like pulses the plane's profile holds in a turn. Such a profile has power only in every nth harmonic."""
-    return _find_multiple(np.fft.rfft(plane))
+    return _find_multiple(np.fft.rfft(plane), plane.shape[1])
 
 
 def refold(plane: Floats, multiple: int) -> Floats:
@@ -26,7 +27,7 @@ def refold(plane: Floats, multiple: int) -> Floats:
 
 
 @compiled
-def _find_multiple(spectra: Spectra) -> int:
+def _find_multiple(spectra: Spectra, bins: int) -> int:
     rows, count = len(spectra), min(spectra.shape[1], _FIRST_MULTIPLES * MOST_PULSES + 2)
     signal, noise = np.zeros(count), np.ones(count)
     for k in range(1, count):
@@ -38,11 +39,17 @@ def _find_multiple(spectra: Spectra) -> int:
     for multiple in range(min(MOST_PULSES, count - 2), 1, -1):
         inside, stray, strays = 0.0, 0.0, 0
         for k in range(1, min(_FIRST_MULTIPLES * multiple + 2, count)):
-            if k % multiple:
-                stray, strays = stray + signal[k] / noise[k] - 1, strays + 1
-            else:
+            is_alias = (bins - k) % multiple == 0 and bins - k <= _ALIASED_MULTIPLES * multiple
+            if k % multiple == 0:
                 inside += signal[k] / noise[k] - 1
+            elif not is_alias:
+                stray, strays = stray + signal[k] / noise[k] - 1, strays + 1
         would_show = signal[multiple] > _VISIBLE_POWER * max(noise[multiple - 1], noise[multiple])
-        if inside > _LEAST_POWER and would_show and stray < _STRAY_SIGMAS * np.sqrt(strays) + _STRAY_SHARE * inside:
+        if (
+            strays
+            and inside > _LEAST_POWER
+            and would_show
+            and stray < _STRAY_SIGMAS * np.sqrt(strays) + _STRAY_SHARE * inside
+        ):
             return multiple
     return 1

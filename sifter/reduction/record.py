@@ -70,14 +70,21 @@ def reduce(fold: Fold, out: Records | None = None) -> Records:
     found = found._replace(snr=max(found.snr, snr_in_band))
     is_as_filed = refined.time_phase is fold.time_phase and refined.freq_phase is fold.freq_phase
     file_snr = found.snr if is_as_filed else _significant_pulse(fold, find_pulse(fold.time_phase)).snr
-    return _fill(refined, found, (*refinement, fold.header.period_s, fold.header.dm, file_snr), out)
+    duty_cycle = found.width / refined.time_phase.shape[1]
+    if duty_cycle < 1 / SIZE:
+        time_phase, freq_phase = (
+            planes.sample(plane, found.start, found.width) for plane in (refined.time_phase, refined.freq_phase)
+        )
+        refined = refined._replace(time_phase=time_phase, freq_phase=freq_phase)
+    return _fill(refined, found.snr, duty_cycle, (*refinement, fold.header.period_s, fold.header.dm, file_snr), out)
 
 
 def reduce_as_filed(fold: Fold, out: Records | None = None) -> Records:
     """The record of the fold as its file has it, neither cleaned nor refined."""
     found = _significant_pulse(fold, find_pulse(fold.time_phase))
     unknown = [math.nan] * len(Refinement._fields)
-    return _fill(fold, found, (*unknown, fold.header.period_s, fold.header.dm, found.snr), out)
+    duty_cycle = found.width / fold.time_phase.shape[1]
+    return _fill(fold, found.snr, duty_cycle, (*unknown, fold.header.period_s, fold.header.dm, found.snr), out)
 
 
 def _refuse(fold: Fold) -> NoReturn:
@@ -94,11 +101,8 @@ def _significant_pulse(fold: Fold, time_pulse: Pulse) -> Pulse:
     return band_pulse if band_pulse.rows > 1 else find_pulse(_split_alternate_bins(fold.time_phase))
 
 
-def _fill(fold: Fold, found: Pulse, refinement: tuple[float, ...], out: Records | None) -> Records:
+def _fill(fold: Fold, snr: float, duty_cycle: float, refinement: tuple[float, ...], out: Records | None) -> Records:
     header, time_phase, freq_phase, reduced_chi2 = fold.header, fold.time_phase, fold.freq_phase, fold.reduced_chi2
-    bins = time_phase.shape[1]
-    if found.width * SIZE < bins:
-        time_phase, freq_phase = (planes.sample(plane, found.start, found.width) for plane in (time_phase, freq_phase))
     first_bin = planes.strongest_bin(time_phase)
     if first_bin < 0:
         _refuse(fold)
@@ -136,10 +140,10 @@ def _fill(fold: Fold, found: Pulse, refinement: tuple[float, ...], out: Records 
     else:
         images[1] = planes.IMAGE_ZERO
     undispersed = header.dm < _LOWEST_DM
-    evidence[:5] = math.log1p(min(found.snr, 100)), math.log(width / SIZE), subints > 1, subbands > 1, undispersed
+    evidence[:5] = math.log1p(min(snr, 100)), math.log(width / SIZE), subints > 1, subbands > 1, undispersed
     pulse.moments(profile, 255.0, features[:4])
     pulse.moments(curve, 1.0, features[4:])
-    scalars[:] = (*header, found.snr, reduced_chi2, found.width / bins, *refinement)
+    scalars[:] = (*header, snr, reduced_chi2, duty_cycle, *refinement)
     return records
 
 

@@ -20,6 +20,7 @@ _FEWEST_FOR_LINES, _FEWEST_FOR_CURVES = 4, 8  # Fewer rows than these can be ali
 # Curves are searched from this `hidden_significance`, which one fold of noise in twenty reaches. Beside a signal that
 # is already aligned, the second is needed.
 _WORTH_SEARCHING, _WORTH_SEARCHING_AGAIN = 4.5, 9.0
+_WORTH_GOING_ON = 2.5  # Once that has begun, the next family is searched if so much is still hidden.
 _WORTH_FITTING = 22.0  # A signal under this significance, about S/N 8, is left where the file has it.
 # A trial must beat the file's own alignment by the logarithm of the number of trials, and by this much more. So noise
 # is moved in about one fold of a thousand.
@@ -46,10 +47,11 @@ def find_track(spectra: Spectra, search: bool) -> Fit:
         worth = _worth(spectra, trial, math.log(_LINE_TRIALS), own)
         if worth > best:
             track, degree, best = trial, 1, worth
+    needed = _WORTH_SEARCHING if best < 2 * _WORTH_FITTING else _WORTH_SEARCHING_AGAIN
     for number in range(len(FITTED_DEGREES) if search and live >= _FEWEST_FOR_CURVES else 0):
-        needed = _WORTH_SEARCHING if best < 2 * _WORTH_FITTING else _WORTH_SEARCHING_AGAIN
         if coherence.hidden_significance(spectra, track) < needed:
             break
+        needed = _WORTH_GOING_ON
         trial, trials = best_of_family(spectra, number)
         terms = min(FITTED_DEGREES[number], len(curves) - 1)
         trial = coherence.fit_curves(spectra, trial, curves, terms, _COSTS).shifts
@@ -82,7 +84,7 @@ def propose_dm_changes(spectra: Spectra, turns_per_dm: Floats, dm: float, can_ch
             yield change
 
 
-def fit_dm(spectra: Spectra, turns_per_dm: Floats, time_spectra: Spectra, is_free: bool) -> tuple[float, float]:
+def fit_dm(spectra: Spectra, turns_per_dm: Floats, time_spectra: Spectra | None, is_free: bool) -> tuple[float, float]:
     """The small change of DM that aligns the sub-bands best, and its error. Unless `is_free`, it must be significant.
 
     Only the harmonics that are steady in `time_spectra` count, or undispersed noise would draw the DM towards 0.
@@ -92,7 +94,8 @@ def fit_dm(spectra: Spectra, turns_per_dm: Floats, time_spectra: Spectra, is_fre
     is_worth_it = (
         coherence.live_rows(spectra) >= _FEWEST_FOR_LINES and coherence.significance(spectra) >= _WORTH_FITTING
     )
-    costs, trusts = _COSTS if is_worth_it else _UNAFFORDABLE, coherence.trusted_shares(time_spectra)
+    costs = _COSTS if is_worth_it else _UNAFFORDABLE
+    trusts = None if time_spectra is None else coherence.trusted_shares(time_spectra)
     fit = coherence.fit_curves(spectra, np.zeros(len(turns_per_dm)), curves, int(is_free), costs, trusts)
     return float((fit.shifts[0] - fit.shifts[-1]) / turns_per_dm[0]), float(fit.errors[1])
 

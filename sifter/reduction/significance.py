@@ -11,7 +11,7 @@ import numpy as np
 from sifter.base.arrays import Bools, Floats, Ints
 from sifter.base.compiling import compiled
 
-_MOST_COMPONENTS = 8
+_MOST_COMPONENTS, _MOST_ROUNDS = 8, 4
 _COMPONENT_SNR = 4.0  # A further component of the profile counts from this S/N, which noise seldom reaches.
 _ON_PULSE_SNR = 3.5  # A bin is on the pulse if a boxcar that covers it is so far above the profile's lower quartile.
 _BRIGHT_SNR = 12.0  # From this S/N the pulse's own changes can swell the scatter, so the noise is measured again.
@@ -43,11 +43,14 @@ def _find_pulse(plane: Floats) -> tuple[float, int, int, Bools, int]:
             profile[b] += columns[b, i]
     noise = _noise_beside_peak(columns, profile, widths)
     snr, best, start = _best_boxcar(profile, widths, noise)
-    _mark_pulse(profile, widths[best], noise[best], is_on)
-    is_on[start] = True
-    if snr > _BRIGHT_SNR:
-        _lower_to_off_pulse_noise(columns, is_on, widths, noise)
-        snr, best, start = _best_boxcar(profile, widths, noise)
+    for _ in range(_MOST_ROUNDS):  # Lower noise shows more of the pulse's wings, which lowers the noise again.
+        _mark_pulse(profile, widths[best], noise[best], is_on)
+        is_on[start], earlier_snr = True, snr
+        if snr > _BRIGHT_SNR:
+            _lower_to_off_pulse_noise(columns, is_on, widths, noise)
+            snr, best, start = _best_boxcar(profile, widths, noise)
+        if snr < 1.2 * earlier_snr or snr <= _BRIGHT_SNR:
+            break
     return _sum_components(profile, widths, noise), widths[best], start, is_on, rows
 
 

@@ -80,7 +80,7 @@ def test_period_and_dm_are_found_when_both_are_a_whole_turn_off():
 
 @pytest.mark.parametrize("turns", [-2, 0.5, 2])
 def test_a_curved_track_gives_the_acceleration_and_the_period_at_the_start(turns):
-    record = refined(noise() + pulse(turns=turns * TIMES**2))
+    record = refined(noise(1) + pulse(turns=turns * TIMES**2))
     acceleration = LIGHT_M_S * 2 * turns * PERIOD_S / DURATION_S**2
     assert abs(record["acceleration_m_s2"] - acceleration) < 3 * record["acceleration_error_m_s2"]
     assert record["acceleration_error_m_s2"] < 0.1 * abs(acceleration)
@@ -165,7 +165,15 @@ def with_infinity(cube):
 
 @pytest.mark.parametrize(
     "spoil",
-    [with_burst, with_tone, with_weak_tone, with_noisy_sub_band, with_nan_sub_band, with_spike_on_the_pulse, with_infinity],
+    [
+        with_burst,
+        with_tone,
+        with_weak_tone,
+        with_noisy_sub_band,
+        with_nan_sub_band,
+        with_spike_on_the_pulse,
+        with_infinity,
+    ],
 )
 def test_interference_and_bad_values_are_masked(bundle, spoil):
     cube = noise() + pulse()

@@ -21,6 +21,7 @@ from sifter.formats import candyjar, pulsarx
 from sifter.formats.features import read_features
 from sifter.pipeline import stages
 from sifter.producers.reading import BatchReader
+from sifter.reduction.record import from_features
 from sifter.scoring.bundle import load_bundle
 from sifter.scoring.verdicts import MergeSettings
 from sifter.sources.birdies import read_birdies
@@ -188,7 +189,7 @@ def votes(data, folder):
     assert ((found.offsets >= 0) & (found.offsets < found.end)).all()
     assert np.isfinite(found.points).all() and len(found.points) == len(found.offsets)
     unknown = np.full(len(found.offsets), np.nan)
-    outcomes = stages.merge(_bundle(), unknown, found.first, found.second, unknown)
+    outcomes = stages.merge(_bundle(), unknown, found.first, found.second, from_features(np.zeros((len(unknown), 8))))
     assert ((outcomes["cluster_score"] >= 0) & (outcomes["cluster_score"] <= 1)).all()
 
 
