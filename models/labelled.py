@@ -53,16 +53,22 @@ class Item(NamedTuple):
     fault: str = ""  # Why it cannot be used.
 
 
-class WithArchives(PosixPath):
-    """The path of CandyJar's labels, when their archives are not in the same folder."""
-
+class _WithArchives(PosixPath):
     archives: Sequence[Path] = ()
+
+
+def with_archives(paths: Sequence[Path], archives: Sequence[Path]) -> Sequence[Path]:
+    """The same paths, marked so that CandyJar's labels among them are joined to the files in those folders."""
+    marked = [_WithArchives(path) for path in paths]
+    for path in marked:
+        path.archives = archives
+    return marked
 
 
 def find_labelled(path: Path, band: Band | None = None) -> list[Item]:
     """Candidates whose label is blank or doubtful are left out."""
     check_paths([str(path)])
-    archives = path.archives if isinstance(path, WithArchives) else ()
+    archives = path.archives if isinstance(path, _WithArchives) else ()
     if not path.is_dir():
         items = _from_file(path, archives)
     elif (path / DATABASE).exists():

@@ -1,11 +1,13 @@
 """Read one candidate from Python."""
 
+import math
 import os
 from dataclasses import dataclass
 
 from sifter.base.arrays import Bytes, Floats
 from sifter.formats.files import Reader
 from sifter.formats.fold import Header
+from sifter.formats.pulsarx import find_search
 from sifter.producers.reading import reduce_file
 from sifter.reduction.record import EVIDENCE, LYON_FEATURES, REFINEMENT
 
@@ -41,12 +43,14 @@ class Candidate:
     file_period_s: float  # These three are the values before cleaning and refining.
     file_dm: float
     file_snr: float
+    search_snr: float  # The search's own S/N, from the `.cands` beside a PulsarX archive.
 
 
 def read_candidate(path: str | os.PathLike[str]) -> Candidate:
-    """Read a `.pfd`, `.phcx` or `.phcx.gz` file. Raises `BadCandidate`, naming the cause, if it cannot be used."""
+    """Read a `.pfd`, `.phcx` or PSRFITS file. Raises `BadCandidate`, naming the cause, if it cannot be used."""
     path = os.path.abspath(path)
     identity, fold, (record,) = reduce_file(Reader(), path)
+    search = find_search(path, fold.header.period_s, fold.header.dm)
     return Candidate(
         id=identity,
         path=path,
@@ -62,5 +66,6 @@ def read_candidate(path: str | os.PathLike[str]) -> Candidate:
         dm_curve=record["dm_curve"] if record["dm_curve"].any() else None,
         features=dict(zip(LYON_FEATURES, record["features"].tolist(), strict=True)),
         evidence=dict(zip(EVIDENCE, record["evidence"].tolist(), strict=True)),
+        search_snr=search.search_snr if search and search.search_snr else math.nan,
         **{name: float(record[name]) for name in REFINEMENT},
     )

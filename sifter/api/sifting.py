@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -23,6 +23,7 @@ class Sifted:
     quarantined: list[Quarantined]
     duplicates: int
     model: str
+    passed_over: dict[str, int] = field(default_factory=dict)  # The folders' other files, by suffix.
 
 
 def sift(
@@ -49,11 +50,12 @@ def sift(
             birdies=tuple(map(Path, birdies)),
             pointings=Path(pointings) if pointings else None,
         )
-        embedded.sift(RunSpec(Input(named, workers=workers), results=destination), bundle)
+        counts = embedded.sift(RunSpec(Input(named, workers=workers), results=destination), bundle)
         with connect(Path(folder)) as connection:
             return Sifted(
                 list(results.ranked(connection)),
                 list(results.quarantined(connection)),
                 results.file_counts(connection).duplicates,
                 bundle.identity,
+                dict(counts.passed_over),
             )

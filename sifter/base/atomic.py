@@ -43,6 +43,13 @@ def _flush(path: Path) -> None:
         os.close(descriptor)
 
 
+def write_lines(path: Path, lines: Iterable[str]) -> Path:
+    """The lines must have their own ends. Returns `path`."""
+    with replacing(path) as temporary, temporary.open("w", encoding="utf-8") as file:
+        file.writelines(lines)
+    return path
+
+
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """The file is UTF-8, and None becomes an empty cell."""
     with replacing(path, sole_writer=True) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:

@@ -15,21 +15,34 @@ class Format(StrEnum):
     PICS = auto()
     FOLLOWUP = auto()
     ZAPLIST = auto()
+    CANDYJAR = auto()
 
 
 def export(
     folder: Folder,
     formats: Annotated[
-        list[Format] | None, typer.Option("--format", case_sensitive=False, help="Repeatable.  [default: all]")
+        list[Format] | None,
+        typer.Option("--format", case_sensitive=False, help="Repeatable.  [default: all but candyjar]"),
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Where to.  [default: DIR/export]")] = None,
     top: Annotated[
-        int, typer.Option(min=0, metavar="N", help="Unlabelled sources on the follow-up sheet, after tiers 1 and 2.")
-    ] = 10,
+        int | None,
+        typer.Option(
+            min=0,
+            metavar="N",
+            help="Unlabelled sources on the follow-up sheet, after tiers 1 and 2 [default: 10]. For CandyJar, the N "
+            "best candidates [default: all but the rejects].",
+        ),
+    ] = None,
 ) -> None:
-    """Export tables, PICS scores, a follow-up sheet and the learnt birdies."""
+    """Export tables, PICS scores, a follow-up sheet, the learnt birdies, or a folder for CandyJar."""
     from sifter.base.text import printable
+    from sifter.cli.progress import progress_of_tasks
     from sifter.review import exports
 
-    for path in exports.export(folder, out or folder / "export", dict.fromkeys(formats or Format), top):
+    # CandyJar needs a plot of each candidate, which takes long, so it must be asked for.
+    wanted = dict.fromkeys(formats or (name for name in Format if name != Format.CANDYJAR))
+    with progress_of_tasks() as on_progress:
+        written = list(exports.export(folder, out or folder / "export", wanted, top, on_progress))
+    for path in written:
         print(printable(str(path)))

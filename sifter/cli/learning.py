@@ -18,7 +18,7 @@ _SIMULATED_FROM_SCRATCH, _SIMULATED_IN_FINE_TUNING = 400_000, 30_000
 _FAULTS_SHOWN = 5
 _DATA_HELP = (
     "Class folders, `name 0|1` lists, CSV files with path and label, folders of arrays, reviewed result folders, "
-    "or feature tables."
+    "CandyJar's saved labels, or feature tables."
 )
 
 
@@ -36,6 +36,14 @@ def _check_band(band: tuple[float, float] | None) -> tuple[float, float] | None:
 Band = Annotated[
     tuple[float, float] | None,
     typer.Option(metavar="LOW HIGH", callback=_check_band, help="The band of arrays, in MHz."),
+]
+Archives = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--archives",
+        metavar="FOLDER",
+        help="The files that CandyJar's labels are for. Repeatable.  [default: the labels' folder]",
+    ),
 ]
 Inject = Annotated[
     int, typer.Option(min=0, max=1000, metavar="N", help="Also inject N simulated pulsars into each non-pulsar.")
@@ -75,6 +83,7 @@ def train(
     ] = None,
     seed: Seed = 0,
     band: Band = None,
+    archives: Archives = None,
     workers: WorkerCount = None,
 ) -> None:
     """Train a model bundle on all the labelled candidates, and say by cross-validation whether it beats --model.
@@ -86,6 +95,7 @@ def train(
     from sifter.cli.progress import progress_of_tasks
     from sifter.models.datasets import Injections, load_dataset
     from sifter.models.findings import describe
+    from sifter.models.labelled import with_archives
     from sifter.models.training import Recipe, fit
     from sifter.models.tuning import tune
     from sifter.scoring.bundle import load_bundle
@@ -97,7 +107,9 @@ def train(
     old = load_bundle(model) if data else None
     check_writable(out, "a model", empty=True)
     with progress_of_tasks() as on_progress:
-        dataset = load_dataset(data or [], band, Injections(inject, seed), workers, on_progress)
+        dataset = load_dataset(
+            with_archives(data or [], archives or []), band, Injections(inject, seed), workers, on_progress
+        )
         scratch = from_scratch or dataset.is_table or (preset != PresetName.default and not model)
         if simulated is None:
             simulated = (
@@ -127,17 +139,25 @@ def evaluate(
     inject: Inject = 0,
     seed: Seed = 0,
     band: Band = None,
+    archives: Archives = None,
     workers: WorkerCount = None,
 ) -> None:
     """Measure a model on labelled candidates. Those that it was trained on are left out."""
     from sifter.cli.progress import progress_of_tasks
     from sifter.models import evaluation, summaries
     from sifter.models.datasets import Injections, load_dataset
+    from sifter.models.labelled import with_archives
     from sifter.scoring.bundle import load_bundle
 
     bundle = load_bundle(model)
     with progress_of_tasks() as on_progress:
-        dataset = load_dataset(data, band, Injections(inject, seed, evaluation.draw_test_snr), workers, on_progress)
+        dataset = load_dataset(
+            with_archives(data, archives or []),
+            band,
+            Injections(inject, seed, evaluation.draw_test_snr),
+            workers,
+            on_progress,
+        )
     result = evaluation.evaluate(bundle, dataset, budget)
     if as_json:
         print(json.dumps(result.as_json(), indent=2))

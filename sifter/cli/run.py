@@ -46,6 +46,7 @@ def _sift(spec: RunSpec) -> None:
 
     from sifter.cli.display import print_summary
     from sifter.cli.progress import progress_bar
+    from sifter.formats.names import describe_passed_over
     from sifter.scoring.bundle import load_bundle
 
     if uses_kafka:
@@ -64,6 +65,8 @@ def _sift(spec: RunSpec) -> None:
     known = f" ({counts.known:,} more were already there)" if counts.known else ""
     done = f"Stored {counts.read:,} verdicts" if uses_kafka else f"Read {counts.read:,} files"
     print(f"{done} in {time.monotonic() - started:.1f} s with model {bundle.identity}{known}.")
+    if counts.passed_over:
+        print(f"Passed over: {describe_passed_over(counts.passed_over)}")
     print_summary(spec.out)
     if counts.quarantined:
         raise typer.Exit(EXIT_QUARANTINED)

@@ -1,12 +1,13 @@
 """The services one by one, for a cluster. Each runs until SIGINT or SIGTERM, or until a finite input ends."""
 
+import logging
 import threading
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sifter.base.errors import SifterError
-from sifter.base.log import start_log
+from sifter.base.log import event, start_log
 from sifter.cli.options import EXIT_QUARANTINED, takes_spec
 from sifter.cli.process import keep_freed_memory, stop_on_signal
 from sifter.spec.run import RunSpec
@@ -21,12 +22,16 @@ def produce(spec: RunSpec) -> None:
     """Read candidates and send them to Kafka. Started again, it sends only what is new."""
     stop = _begin("producer", spec)
     from sifter.consumers.service import load_model, serve
+    from sifter.formats.names import describe_passed_over
     from sifter.producers import kafka
     from sifter.producers.choice import open_producer
 
     bundle = load_model(spec)
     producer = open_producer(spec, bundle)
     serve("producer", kafka.rounds(spec, bundle, producer, stop), spec.metrics, bundle.identity)
+    if producer.counts.passed_over:
+        others = describe_passed_over(producer.counts.passed_over)
+        logging.getLogger(__name__).info("passed over: %s", others, extra=event("passed_over", files=others))
     if producer.counts.quarantined:
         raise typer.Exit(EXIT_QUARANTINED)
 

@@ -83,7 +83,7 @@ def read_cands(path: str) -> Cands | None:
         status = os.stat(path)
     except OSError:
         return None
-    return _read(path, status.st_size, status.st_mtime_ns)
+    return _read(path, status.st_size, status.st_ctime_ns)
 
 
 def find_telescope(path: str) -> str:
@@ -106,7 +106,7 @@ def format_candidate(number: int, dm: float, frequency_hz: float, derivative: fl
 
 
 @lru_cache(maxsize=8)
-def _read(path: str, size: int, mtime_ns: int) -> Cands | None:
+def _read(path: str, size: int, changed_ns: int) -> Cands | None:
     try:
         return parse_cands(read_text(Path(path), MAX_BYTES))
     except SifterError:

@@ -18,6 +18,7 @@ from sifter.sources.pointings import PointingIndex
 from sifter.sources.sky import is_placeholder
 from sifter.store.candidates import Stored, count_cluster_mates
 from sifter.store.database import Connection
+from sifter.store.searches import search_of
 from sifter.store.sources import Listed
 
 _NO_FOLD = "A row of a feature table has no fold to draw."
@@ -39,6 +40,9 @@ def compile_dossier(
     connection: Connection, candidate: Stored, listed: Listed | None, pointings: PointingIndex, as_filed: bool = False
 ) -> Dossier:
     """With `as_filed` it shows the file's own fold, and raises `SifterError` if that cannot be had."""
+    search = search_of(connection, candidate)
+    if search and not candidate.telescope:
+        candidate = candidate._replace(telescope=search.telescope)
     recovered: Recovered | None
     if as_filed:
         recovered, plotted = _as_filed(connection, candidate)
@@ -57,7 +61,7 @@ def compile_dossier(
         candidate,
         plain(os.path.basename(candidate.path)),
         facts.header(plotted, true_position(candidate, pointings)),
-        refinement,
+        [*refinement, *(facts.search(search) if search else [])],
         explanation.why(candidate),
         [*(explanation.findings(recovered) if recovered else []), company],
         draw_up(recovered) if recovered else None,

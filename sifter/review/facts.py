@@ -3,6 +3,7 @@
 import math
 
 from sifter.base.text import plain
+from sifter.formats.pulsarx import Search
 from sifter.sources.sky import format_position
 from sifter.store.candidates import Stored
 
@@ -50,6 +51,11 @@ def refinement(candidate: Stored) -> Facts:
         "File's S/N": as_filed(candidate.file_snr, candidate.snr, "{:.1f}"),
     }
     return _known(lines)
+
+
+def search(listed: Search) -> Facts:
+    """What PulsarX's `.cands` adds."""
+    return _known({"Search S/N": _show(listed.search_snr, "{:.1f}"), "PulsarX S/N": _show(listed.fold_snr, "{:.1f}")})
 
 
 def _known(lines: dict[str, str | None]) -> Facts:

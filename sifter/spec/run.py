@@ -32,7 +32,7 @@ def _check_name(name: str) -> None:
 class Input:
     paths: Annotated[
         tuple[str, ...],
-        Option("paths", "PATH...", ".pfd, .phcx or .phcx.gz files, or folders to search.", is_path=True),
+        Option("paths", "PATH...", ".pfd, .phcx or PSRFITS files, or folders to search.", is_path=True),
     ] = ()
     beam_pattern: Annotated[
         str | None,

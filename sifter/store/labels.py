@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -34,6 +34,9 @@ CLASSES = (
     LabelClass(UNLABELLED, "R", "Reset", None),
 )
 _IS_PULSAR = {label.name: label.is_pulsar for label in CLASSES}
+_BY_PROMISE = (TIER_1, TIER_2, "KNOWN_PSR", "NB_PSR", "RFI", "NOISE")
+_IMPORTED = ""  # This stands for `best` in a label from CandyJar, which shows candidates and knows of no sources.
+_INSERT = "INSERT INTO labels (reviewer, candidate, path, label, best) VALUES (?, ?, ?, ?, ?)"
 
 # Step n takes the database from version n to n + 1. A released step is never edited.
 _MIGRATIONS = (
@@ -95,7 +98,22 @@ def add_label(folder: Path, reviewer: str, identity: str, path: str, label: str,
         raise SifterError(f"{label[:40]!r} is not a label: choose from {', '.join(_IS_PULSAR)}")
     row = check_reviewer(reviewer), identity, os.fsencode(path), label, best
     with _writing(folder) as labels:
-        labels.execute("INSERT INTO labels (reviewer, candidate, path, label, best) VALUES (?, ?, ?, ?, ?)", row)
+        labels.execute(_INSERT, row)
+
+
+def add_imported_labels(folder: Path, reviewer: str, given: Sequence[tuple[str, str, str]]) -> tuple[int, int]:
+    """Add each (id, path, label), unless that reviewer's last import said the same of that candidate.
+
+    Returns how many were added, and how many of those changed an earlier import's label.
+    """
+    if not given:
+        return 0, 0
+    with _writing(folder) as labels:
+        query = "SELECT candidate, label FROM labels WHERE reviewer = ? AND best = ? AND NOT undone ORDER BY number"
+        earlier = dict(labels.execute(query, (reviewer, _IMPORTED)))
+        new = [(identity, path, label) for identity, path, label in given if earlier.get(identity) != label]
+        labels.executemany(_INSERT, ((reviewer, i, os.fsencode(path), label, _IMPORTED) for i, path, label in new))
+    return len(new), sum(identity in earlier for identity, _, _ in new)
 
 
 def undo_label(folder: Path, reviewer: str) -> str | None:
@@ -111,7 +129,8 @@ def standing_labels(connection: sqlite3.Connection, folder: Path, grouping: Grou
     """Oldest first. A reviewer's label on any member is the source's, and overrules their other labels on it.
 
     But a source that was dismissed comes back unlabelled when a better member arrives: the faint detection that
-    looked like noise may have been a pulsar's. The label then stays with that detection alone.
+    looked like noise may have been a pulsar's. The label then stays with that detection alone. Imported labels
+    were each given to one candidate, so one overrules only what that reviewer had said of the same candidate.
     """
     if not has_labels(folder):
         return []
@@ -126,8 +145,9 @@ def standing_labels(connection: sqlite3.Connection, folder: Path, grouping: Grou
         number, path = stored or (-1, path)
         listed = members[number][0] if number in members else None
         key = listed.id if listed else identity
-        newest.setdefault((key, reviewer), label)
-        if label == UNLABELLED or label != newest[key, reviewer]:
+        if best != _IMPORTED:
+            newest.setdefault((key, reviewer), label)
+        if label == UNLABELLED or label != newest.get((key, reviewer), label):
             newest[key, reviewer] = UNLABELLED  # This label is overruled, and so is every older one.
             continue
         has_better_member = listed is not None and listed.best.id not in (identity, best)
@@ -138,10 +158,11 @@ def standing_labels(connection: sqlite3.Connection, folder: Path, grouping: Grou
 
 
 def by_source(labels: list[Label]) -> dict[str, dict[str, str]]:
-    """Each source's label by reviewer."""
+    """Each source's label by reviewer. Of imported labels that differ between its members, the most promising."""
     found: dict[str, dict[str, str]] = defaultdict(dict)
     for label in labels:
-        found[label.source_id][label.reviewer] = label.label
+        given = found[label.source_id]
+        given[label.reviewer] = min(label.label, given.get(label.reviewer, label.label), key=_BY_PROMISE.index)
     return dict(found)
 
 

@@ -9,6 +9,7 @@ from sifter.wire.succession import succeeds
 MODEL = "model"  # The model that judges whatever is added. Each verdict names its own.
 FIRST_MODEL = "first model"  # The model that the store began with. It is set only once another has taken over.
 REJUDGED_AFTER = "rejudged after"  # While `sifter rejudge` is unfinished, the last number from before it began.
+SEARCHED_TO = "searched to"  # The last candidate whose `.cands` has been looked for.
 KAFKA_NAME = "name"  # The prefix of the topics that `sifter run --kafka` uses for this folder.
 
 

@@ -9,6 +9,7 @@ from sifter.base.atomic import write_csv
 from sifter.store import results
 from sifter.store.labels import by_source, standing_labels
 from sifter.store.properties import get_property, set_property
+from sifter.store.searches import take_in_searches
 from sifter.store.sources import Grouping, current_grouping
 
 VERDICTS_CSV = "verdicts.csv"
@@ -49,6 +50,8 @@ class SourceRow(NamedTuple):
 
 def write_reports(connection: sqlite3.Connection, folder: Path) -> None:
     """Only the folder's sole writer calls this. `verdicts.csv` is long, so it is left alone if it is up to date."""
+    if take_in_searches(connection):
+        set_property(connection, VERDICTS_CSV, "")
     grouping = current_grouping(connection, folder)
     write_sheet(folder / SOURCES_CSV, SourceRow._fields, source_rows(connection, folder, grouping))
     write_sheet(folder / QUARANTINE_CSV, results.Quarantined._fields, results.quarantined(connection))
@@ -91,9 +94,12 @@ def write_sheet(path: Path, columns: Sequence[str], rows: Iterable[Sequence[obje
 
 
 def write_verdicts(path: Path, rows: Iterable[results.Result]) -> None:
-    """As `write_sheet`, but quicker, since most rows have no text of the user's but an absolute path."""
-    safe = (row if row.known_pulsar is None and row.path[:1] == "/" else _as_text(row) for row in rows)
-    write_csv(path, results.Result._fields, safe)
+    """As `write_sheet`, but quicker, since the user's text in most rows is an absolute path and a plain name."""
+
+    def is_safe(row: results.Result) -> bool:
+        return row.known_pulsar is None and row.path[:1] == "/" and (not row.telescope or row.telescope[0].isalpha())
+
+    write_csv(path, results.Result._fields, (row if is_safe(row) else _as_text(row) for row in rows))
 
 
 def _as_text(row: Sequence[object]) -> list[object]:

@@ -43,6 +43,8 @@ class Result(NamedTuple):
     file_period_s: float | None = None
     file_dm: float | None = None
     file_snr: float | None = None
+    telescope: str | None = None
+    search_snr: float | None = None
 
 
 class Quarantined(NamedTuple):
@@ -65,7 +67,12 @@ class FileCounts(NamedTuple):
 
 _OF_SOURCE = ("source_id", "known_pulsar", "period_ratio")  # These come from the grouping, and the rest from the row.
 _SOURCE_START = Result._fields.index(_OF_SOURCE[0])
-_RANKED = f"""SELECT {", ".join("NULL" if name in _OF_SOURCE else name for name in Result._fields)}, number
+_SELECTED = {
+    **dict.fromkeys(_OF_SOURCE, "NULL"),
+    "telescope": "nullif(telescope, '')",
+    "search_snr": "(SELECT search_snr FROM searches WHERE searches.id = candidates.id)",
+}
+_RANKED = f"""SELECT {", ".join(_SELECTED.get(name, name) for name in Result._fields)}, number
               FROM candidates ORDER BY score DESC, id LIMIT ?"""
 
 

@@ -132,6 +132,25 @@ MIGRATIONS = (
     ALTER TABLE candidates ADD COLUMN file_snr REAL AS (coalesce(snr_as_filed, snr));
     ALTER TABLE candidates ADD COLUMN one_subband INTEGER;
     ALTER TABLE candidates ADD COLUMN time_series INTEGER AS (coalesce(one_subband, {_IS_TIME_SERIES}));
+
+    -- What PulsarX's .cands says of an archive. It goes by id, so that it outlasts a new verdict.
+    CREATE TABLE searches (
+        id TEXT PRIMARY KEY,
+        telescope TEXT NOT NULL,
+        raw_data TEXT NOT NULL,
+        search_snr REAL,
+        fold_snr REAL,
+        distance_pc REAL,
+        galaxy_dm REAL
+    ) WITHOUT ROWID;
+
+    -- Each .cands that was missing or lacked a row, with its state then and the range of the candidates that await it.
+    CREATE TABLE awaited_cands (
+        path BLOB PRIMARY KEY,
+        stamp TEXT NOT NULL,
+        first_number INTEGER NOT NULL,
+        last_number INTEGER NOT NULL
+    );
     """,
 )
 
@@ -143,7 +162,8 @@ READING_VIEWS = {
         NULL AS period_error_s, NULL AS dm_error, NULL AS acceleration_m_s2, NULL AS acceleration_error_m_s2,
         NULL AS jerk_m_s3, NULL AS masked_share, NULL AS period_multiple,
         period_s AS file_period_s, dm AS file_dm, snr AS file_snr, {_IS_TIME_SERIES} AS time_series
-    FROM main.candidates
+    FROM main.candidates;
+    CREATE TEMP TABLE searches (id, telescope, raw_data, search_snr, fold_snr, distance_pc, galaxy_dm)
     """
 }
 
@@ -161,7 +181,7 @@ def migrate(connection: sqlite3.Connection, name: str, migrations: Sequence[str]
             f"{name} has store format {version} and this release reads up to {len(migrations)}: upgrade pulsar-sifter"
         )
     if version in views:
-        connection.execute(views[version])
+        connection.executescript(views[version])
         return
     for step, script in enumerate(migrations[version:], version + 1):
         connection.executescript(

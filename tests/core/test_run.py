@@ -26,7 +26,7 @@ from support import COMMAND, SYNTHETIC, read_csv, sifter, verdicts_by_name
 COLUMNS = (
     "id,path,verdict,score,cnn_score,cluster_score,outlier,period_s,dm,snr,reduced_chi2,mjd,ra_deg,dec_deg,beam,"
     "source_id,known_pulsar,period_ratio,verdict_reason,model,time_series,period_error_s,dm_error,acceleration_m_s2,"
-    "acceleration_error_m_s2,jerk_m_s3,masked_share,period_multiple,file_period_s,file_dm,file_snr"
+    "acceleration_error_m_s2,jerk_m_s3,masked_share,period_multiple,file_period_s,file_dm,file_snr,telescope,search_snr"
 )
 NONPULSARS = {"zero_dm.pfd", "narrowband.pfd", "noise.pfd"}
 FILES = sorted(SYNTHETIC.glob("*.pfd"))
