@@ -65,8 +65,11 @@ def draw_trial(rng: Generator, receiver: Receiver, kind: str) -> tuple[float, fl
 
 
 def draw_snr(rng: Generator) -> float:
-    faint = rng.random() < 0.62
-    return log_uniform(rng, FAINTEST_SNR, 22) if faint else 22 * log_uniform(rng, 1, log_uniform(rng, 2, 300))
+    """Faint pulsars are the commonest, and the ones that a network has most to learn about."""
+    chance = rng.random()
+    if chance < 0.68:
+        return log_uniform(rng, FAINTEST_SNR, 11 if chance < 0.22 else 22)
+    return 22 * log_uniform(rng, 1, log_uniform(rng, 2, 300))
 
 
 def _draw_pulsar_scene(rng: Generator, receiver: Receiver) -> Scene:

@@ -73,8 +73,8 @@ def nonpulsar_scene(rng: Generator, setup: Setup, kind: str) -> Scene:
 def _make_lucky(rng: Generator, scene: Scene, luck: float) -> Scene:
     """Condition the scene on a profile that is the best of many. Each kind of scatter gives its share of it."""
     setup, components, noise = scene
-    is_live = noise.time_levels[:, None] > 0
-    scatters = [np.abs(c.time - c.time.mean(axis=0)) ** 2 * is_live for c in components]
+    # A sub-integration in which a component is off takes no part in its luck.
+    scatters = [np.minimum(np.abs(c.time - c.time.mean(axis=0)), 2 * np.abs(c.time)) ** 2 for c in components]
     gains = [c.band.sum(axis=0) for c in components]
     variance = setup.response**2 + sum(s.sum(axis=0) * np.abs(g) ** 2 for s, g in zip(scatters, gains, strict=True))
     drawn = (noise.time_levels @ noise.time * setup.response + sum(c.profile for c in components)) / np.sqrt(variance)
@@ -121,10 +121,11 @@ def _draw_background(rng: Generator, setup: Setup) -> list[Component]:
     for kind in ("burst", "periodic", "narrowband"):
         if rng.random() < 0.13:
             component = _draw_interference(rng, setup, kind)[0]
-            if kind != "burst":  # At a period of its own, so it slides through the fold.
-                slide = rng.uniform(2, 12) * pick(rng, -1, 1) * setup.times
-                component = Component(component.time * setup.delay(slide), component.band)
             incoherent = np.sqrt((np.abs(component.time) ** 2).sum(axis=0) @ (np.abs(component.band) ** 2).sum(axis=0))
+            if kind != "burst":  # At a period of its own, so it slides through the fold.
+                turns = rng.uniform(2, 12) * pick(rng, -1, 1)
+                smearing = np.sinc(turns * setup.harmonics / setup.shape.subints)  # It slides within a row too.
+                component = Component(component.time * setup.delay(turns * setup.times) * smearing, component.band)
             background.append(component.scaled(log_uniform(rng, 0.7, 10) / (incoherent + 1e-9)))
     return background
 

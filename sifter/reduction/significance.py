@@ -12,8 +12,12 @@ from sifter.base.arrays import Bools, Floats, Ints
 from sifter.base.compiling import compiled
 
 _MOST_COMPONENTS, _MOST_ROUNDS = 8, 4
-_COMPONENT_SNR = 4.0  # A further component of the profile counts from this S/N, which noise seldom reaches.
+# A further component of the profile counts from this S/N, or from the second where the noise is not white.
+_COMPONENT_SNR, _RED_COMPONENT_SNR = 4.0, 6.0
 _ON_PULSE_SNR = 3.5  # A bin is on the pulse if a boxcar that covers it is so far above the profile's lower quartile.
+_MOST_CORRELATED_BINS = 1.8  # Noise counts as white if it is correlated over fewer bins than this.
+_BASELINE_PARTS = 6  # A local baseline is the mean over one part in so many of a turn.
+_WORTHWHILE_GAIN = 1.2  # Another way of measuring must raise the S/N by this factor, or chance would favour noise.
 _BRIGHT_SNR = 12.0  # From this S/N the pulse's own changes can swell the scatter, so the noise is measured again.
 
 
@@ -32,12 +36,26 @@ def find_pulse(plane: Floats) -> Pulse:
 
 @compiled
 def _find_pulse(plane: Floats) -> tuple[float, int, int, Bools, int]:
-    bins = plane.shape[1]
-    columns = _centred_columns(plane)
+    bins, columns = plane.shape[1], _centred_columns(plane)
     rows, is_on = columns.shape[1], np.zeros(bins, np.bool_)
     if rows < 2:
         return 0.0, 1, 0, is_on, rows
-    widths, profile = _widths(bins), np.zeros(bins)
+    widths = _widths(bins)
+    snr, width, start, is_white = _measure(columns, widths, is_on)
+    if not is_white and bins >= 2 * _BASELINE_PARTS and width <= bins // _BASELINE_PARTS:
+        # Against red noise, a narrow pulse is better measured from the baseline beside it.
+        narrow, is_on_narrow = widths[widths <= bins // _BASELINE_PARTS // 2], np.zeros(bins, np.bool_)
+        local = _measure(_without_baseline(columns, bins // _BASELINE_PARTS // 2), narrow, is_on_narrow)
+        if local[0] > _WORTHWHILE_GAIN * snr:
+            return local[0], local[1], local[2], is_on | is_on_narrow, rows
+    return snr, width, start, is_on, rows
+
+
+@compiled
+def _measure(columns: Floats, widths: Ints, is_on: Bools) -> tuple[float, int, int, bool]:
+    """Fill `is_on`. Returns the S/N, the best boxcar's width and first bin, and whether the noise is white."""
+    bins, rows = columns.shape
+    profile = np.zeros(bins)
     for b in range(bins):
         for i in range(rows):
             profile[b] += columns[b, i]
@@ -49,9 +67,27 @@ def _find_pulse(plane: Floats) -> tuple[float, int, int, Bools, int]:
         if snr > _BRIGHT_SNR:
             _lower_to_off_pulse_noise(columns, is_on, widths, noise)
             snr, best, start = _best_boxcar(profile, widths, noise)
-        if snr < 1.2 * earlier_snr or snr <= _BRIGHT_SNR:
+        if snr < _WORTHWHILE_GAIN * earlier_snr:
             break
-    return _sum_components(profile, widths, noise), widths[best], start, is_on, rows
+    is_white = True
+    for w in range(len(widths)):
+        is_white &= widths[w] > 4 * widths[best] or noise[w] ** 2 < _MOST_CORRELATED_BINS * widths[w] * noise[0] ** 2
+    return _sum_components(profile, widths, noise, is_white), widths[best], start, is_white
+
+
+@compiled
+def _without_baseline(columns: Floats, reach: int) -> Floats:
+    """Each bin less the mean of those within `reach` of it."""
+    bins, rows = columns.shape
+    flat, window = np.empty_like(columns), np.zeros(rows, np.float32)
+    for b in range(-reach, reach + 1):
+        window += columns[b]
+    for b in range(bins):
+        entering, leaving = (b + reach + 1) % bins, (b - reach) % bins
+        for i in range(rows):
+            flat[b, i] = columns[b, i] - window[i] / np.float32(2 * reach + 1)
+            window[i] += columns[entering, i] - columns[leaving, i]
+    return flat
 
 
 @compiled
@@ -136,10 +172,7 @@ def _lower_to_off_pulse_noise(columns: Floats, is_on: Bools, widths: Ints, noise
         off_bins += not is_on[b]
         for i in range(0 if is_on[b] else rows):
             baselines[i] += columns[b, i]
-    for b in range(bins):
-        for i in range(rows):
-            columns[b, i] -= baselines[i] / np.float32(max(off_bins, 1))
-    sums = _running_sums(columns)
+    sums = _running_sums(columns - baselines / np.float32(max(off_bins, 1)))
     for w in range(len(widths)):
         width, total, count, clear = widths[w], 1e-12, 0, 0
         for b in range(bins + width - 1 if 4 * width <= off_bins else 0):
@@ -196,16 +229,27 @@ def _mark_pulse(profile: Floats, width: int, noise: float, is_on: Bools) -> None
 
 
 @compiled
-def _sum_components(profile: Floats, widths: Ints, noise: Floats) -> float:
-    """Take the best boxcar out of the profile again and again, and add their S/N in quadrature."""
+def _sum_components(profile: Floats, widths: Ints, noise: Floats, is_white: bool) -> float:
+    """Take the best boxcar out of the profile again and again, and add their S/N in quadrature.
+
+    Unless the noise is white, a boxcar's neighbours are not independent of it, so its whole peak goes with it.
+    """
     bins, squares = len(profile), 0.0
     for component in range(_MOST_COMPONENTS):
         snr, best, start = _best_boxcar(profile, widths, noise)
-        if component and snr < _COMPONENT_SNR:
+        if component and snr < (_COMPONENT_SNR if is_white else _RED_COMPONENT_SNR):
             break
         squares += snr * snr
         width, height = widths[best], snr * noise[best]
-        for b in range(bins):
-            inside = (b - start if b >= start else b - start + bins) < width
-            profile[b] -= height / width if inside else -height / (bins - width)
+        if is_white:
+            for b in range(bins):
+                profile[b] -= height / width if (b - start) % bins < width else -height / (bins - width)
+            continue
+        first, end = start, start + width
+        while end - first < bins and profile[(first - 1) % bins] > 0:
+            first -= 1
+        while end - first < bins and profile[end % bins] > 0:
+            end += 1
+        for b in range(first, end):
+            profile[b % bins] = 0
     return float(np.sqrt(squares))
