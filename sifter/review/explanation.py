@@ -10,12 +10,21 @@ from sifter.sources.naming import Match
 from sifter.store.candidates import Stored
 
 _REVIEW = "For review: {}. That is too low to accept, but"
+_BRIGHT_REJECT = "Rejected: {}. It is bright, but"
 _EXPLANATIONS = {
+    Reason.TIME_SERIES: "For review: {}. That would be accepted, but a time series cannot show that it is dispersed.",
     Reason.HIGH_SCORE: "Accepted: {}.",
     Reason.BOTH_SURE: f"{_REVIEW} the CNN and the clustering would take it for a pulsar.",
     Reason.CNN_SURE: f"{_REVIEW} the CNN would take it for a pulsar.",
     Reason.CLUSTERING_SURE: f"{_REVIEW} the clustering would take it for a pulsar.",
     Reason.OUTLIER: f"{_REVIEW} it is a significant outlier.",
+    Reason.UNDISPERSED: f"{_BRIGHT_REJECT} it is not dispersed, so it is from the Earth.",
+    Reason.NARROW_BAND: f"{_BRIGHT_REJECT} it is in too little of the band for a pulsar.",
+    Reason.BRIEF: f"{_BRIGHT_REJECT} it is in too little of the observation for a pulsar.",
+    Reason.NO_PULSE: f"{_BRIGHT_REJECT} it has neither a pulse's shape nor a clear dispersion.",
+    Reason.WANDERING: f"{_BRIGHT_REJECT} it has no clear dispersion, and its period changes faster than any orbit's.",
+    Reason.BRIGHT_DISPERSED: f"{_REVIEW} it is bright and dispersed, and nothing marks it as interference.",
+    Reason.BRIGHT_UNRESOLVED: f"{_REVIEW} it is a steady, broadband pulse, and the fold cannot tell its DM from 0.",
     Reason.LOW_SCORE: "Rejected: {}. Neither branch is sure enough to ask for a review.",
 }
 _RAW_SCORES = "The branches' scores are raw, as an earlier release stored them, so they read higher."
@@ -42,7 +51,7 @@ def findings(recovered: Recovered) -> list[Finding]:
     evidence = dict(zip(EVIDENCE, record["evidence"].tolist(), strict=True))
     snr, duty = float(record["snr"]), float(record["duty_cycle"])
     found = [
-        Finding("Strength", f"S/N {snr:.1f}" + (", which searched noise reaches" if snr < 9 else ""), _side(snr, 7, 9)),
+        Finding("Strength", f"S/N {snr:.1f}" + (", which searched noise reaches" if snr < 8 else ""), _side(snr, 7, 8)),
         Finding("Pulse", f"{duty:.0%} of a turn wide", _side(-duty, -0.45, -0.2)),
     ]
     for name, axis, whole in (("Persistence", "time", "observation"), ("Bandwidth", "band", "band")):

@@ -32,7 +32,7 @@ class Traits(NamedTuple):
     undispersed: Bools  # The fold rules out any DM that a pulsar could have.
     narrow_band: Bools
     brief: Bools
-    sinusoidal: Bools  # It is as wide as a hum, and shows no dispersion.
+    no_pulse: Bools  # Its profile is a hum, a dip or a tangle, and it shows no dispersion.
     wandering: Bools  # Its period changes faster than an orbit allows, and it shows no dispersion.
     dispersed: Bools  # Its DM clearly beats DM 0.
     is_bright: Bools
@@ -56,7 +56,7 @@ def find_traits(records: Records) -> Traits:
         narrow_band=has_band & _is_confined(records, "band", np.where(dispersed, _LEAST_SHARE, _BROAD_SHARE)),
         brief=(_evidence(records, "has_time") > 0)
         & _is_confined(records, "time", np.where(dispersed, _LEAST_SHARE, _STEADY_SHARE)),
-        sinusoidal=has_band & ~dispersed & (records["duty_cycle"] > _WIDEST_PULSE),
+        no_pulse=has_band & ~dispersed & (records["duty_cycle"] > _WIDEST_PULSE),
         wandering=~dispersed & (acceleration > _MOST_ACCELERATION_M_S2),
         dispersed=dispersed,
         is_bright=is_bright,

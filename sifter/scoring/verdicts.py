@@ -23,7 +23,7 @@ class Reason(StrEnum):
     UNDISPERSED = auto()  # This and the next four reject a bright signal.
     NARROW_BAND = auto()
     BRIEF = auto()
-    SINUSOIDAL = auto()
+    NO_PULSE = auto()
     WANDERING = auto()
     BRIGHT_DISPERSED = auto()
     BRIGHT_UNRESOLVED = auto()
@@ -102,7 +102,7 @@ def merge(settings: MergeSettings, cnn_log_odds: Floats, first: Records, second:
         (traits.undispersed, REJECT, Reason.UNDISPERSED),
         (traits.narrow_band, REJECT, Reason.NARROW_BAND),
         (traits.brief, REJECT, Reason.BRIEF),
-        (traits.sinusoidal, REJECT, Reason.SINUSOIDAL),
+        (traits.no_pulse, REJECT, Reason.NO_PULSE),
         (traits.wandering, REJECT, Reason.WANDERING),
         (traits.dispersed, REVIEW, Reason.BRIGHT_DISPERSED),
         (traits.is_bright, REVIEW, Reason.BRIGHT_UNRESOLVED),

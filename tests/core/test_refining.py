@@ -256,7 +256,7 @@ SLOW = {"period_s": 1.0, "dm": 0.0}
         (pulse(turns=-DM * TURNS_PER_DM / 200), {"dm": 0.5}, ("reject", "undispersed")),
         (pulse(gains=np.arange(32) == 9), {}, ("reject", "narrow_band")),
         (pulse(gains=np.arange(32)[:, None] == 9), SLOW, ("reject", "brief")),
-        (pulse(width=0.6), SLOW, ("reject", "sinusoidal")),
+        (pulse(width=0.6), SLOW, ("reject", "no_pulse")),
         (pulse(turns=0.2 * np.sin(5 * TIMES)), SLOW, ("reject", "wandering")),
     ],
 )
