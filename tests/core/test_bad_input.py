@@ -55,7 +55,7 @@ def bad_files(tmp_path_factory):
     """Each path, with words that its reason must hold."""
     folder = tmp_path_factory.mktemp("bad")
     poisoned = synthetic_pfd()
-    poisoned.cube[3, 4, 5] = np.nan
+    poisoned.cube[:] = np.nan
     contents = {
         "empty.pfd": (b"", "empty"),
         "cut.pfd": (PULSAR[:40_000], "cut off"),

@@ -274,11 +274,15 @@ def test_the_made_pulsars_are_accepted_and_nothing_else(real_data, tmp_path):
     truths = [row for row in read_csv(made / "truth.csv") if row["file"] in results]
     assert len(truths) == len(verdicts_by_name(tmp_path)) == 60
     for truth in truths:
-        is_whole = min(int(truth["nsub"]), int(truth["nchan"])) > 1 and "wrong" not in truth["file"]
+        is_whole = min(int(truth["nsub"]), int(truth["nchan"])) > 1
         if truth["label"] != "pulsar":
             assert results[truth["file"]]["verdict"] != "accept", truth["file"]
         elif is_whole and float(truth["injected_snr"]) >= 12:
             assert results[truth["file"]]["verdict"] == "accept", truth["file"]
+            found = package.read_candidate(made / truth["file"])
+            period_s = float(truth["true_period_s"]) / (2 if "2 x f0" in truth["notes"] else 1)
+            assert abs(middle_period_s(found.header) - period_s) < 3 * found.period_error_s, truth["file"]
+            assert abs(found.header.dm - float(truth["true_dm"])) < 3 * found.dm_error, truth["file"]
 
     same = ("plain", "dedispersed", "ascending", "4pol_coherence", "4pol_stokes", "1pol_from_4pol")
     snrs = [float(results[f"psrchive/B_{name}.ar"]["snr"]) for name in same]
@@ -286,3 +290,12 @@ def test_the_made_pulsars_are_accepted_and_nothing_else(real_data, tmp_path):
     (source_id,) = {results[truth["file"]]["source_id"] for truth in truths if truth["name"] == "A"}
     (source,) = (row for row in read_csv(tmp_path / "sources.csv") if row["source_id"] == source_id)
     assert (float(source["ra_deg"]), float(source["dec_deg"])) == pytest.approx((267.02, -24.779167), abs=1e-3)
+
+
+def test_real_archives_of_bright_pulsars_are_kept_and_the_magnetar_is_one_source(real_data, tmp_path):
+    results = package.sift(real_data / "psrfits" / "real", tmp_path, workers=1).results
+    bright = [result for result in results if result.snr >= 10]
+    assert len(bright) >= 10 and "reject" not in {result.verdict for result in bright}
+    assert [result.verdict for result in results if "J1327-6222" in result.path] == ["accept"]
+    assert len({result.source_id for result in bright if "1810-197" in result.path}) == 1
+    assert {row["status"] for row in read_csv(tmp_path / "sources.csv")} == {"new"}

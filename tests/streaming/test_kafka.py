@@ -39,7 +39,8 @@ def mixed_input(request, night, tmp_path_factory):
         (bad := tmp_path_factory.getbasetemp() / "empty.pfd").touch()
         return request.param, [bad, night]
     real_data = request.getfixturevalue("real_data")
-    return request.param, [real_data / "pfd", real_data / "phcx", night, *sorted((real_data / "not-folds").iterdir())]
+    folds = (real_data / name for name in ("pfd", "phcx", "psrfits"))
+    return request.param, [*folds, night, *sorted((real_data / "not-folds").iterdir())]
 
 
 @pytest.mark.parametrize("ranks", [1, 3, 5])
