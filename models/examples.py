@@ -11,7 +11,7 @@ from sifter.producers.simulator.population import draw_example
 from sifter.reduction.record import RECORD, reduce
 
 _BLOCK = 500
-_VISIBLE_SNR = 5.0  # A pulsar that measures less even after refining would only teach the networks to like noise.
+_VISIBLE_SNR = 6.0  # A pulsar that measures less even after refining would only teach the networks to like noise.
 
 
 class Examples(NamedTuple):

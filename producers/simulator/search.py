@@ -32,7 +32,8 @@ def lucky_noise(rng: Generator, setup: Setup, drawn: Spectra, luck: float = 1.0)
     template = gaussian_pulse(width, setup.harmonics) * setup.delay(rng.random())
     template /= np.linalg.norm(template)
     snr = -ndtri(chance)
-    best += template * max(0.0, snr / 2**0.5 - np.vdot(template, drawn).real)
+    # Luck tops up what is there. It does not fill a dip in a strong signal, which would make a pulsar of the noise.
+    best += template * max(0.0, snr / 2**0.5 - max(np.vdot(template, drawn).real, -1.0))
     return best
 
 

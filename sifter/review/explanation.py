@@ -13,6 +13,7 @@ _REVIEW = "For review: {}. That is too low to accept, but"
 _BRIGHT_REJECT = "Rejected: {}. It is bright, but"
 _EXPLANATIONS = {
     Reason.TIME_SERIES: "For review: {}. That would be accepted, but a time series cannot show that it is dispersed.",
+    Reason.UNRESOLVED: "For review: {}. That would be accepted, but the fold cannot tell its DM from 0.",
     Reason.HIGH_SCORE: "Accepted: {}.",
     Reason.BOTH_SURE: f"{_REVIEW} the CNN and the clustering would take it for a pulsar.",
     Reason.CNN_SURE: f"{_REVIEW} the CNN would take it for a pulsar.",

@@ -10,18 +10,24 @@ import numpy as np
 
 from sifter.base.arrays import Bools, Floats, Records
 from sifter.formats.fold import DISPERSION_S
-from sifter.reduction.record import EVIDENCE
+from sifter.reduction.pulse import WIDTHS
+from sifter.reduction.record import EVIDENCE, LYON_FEATURES
 
 BRIGHT_SNR = 10.0  # Searched noise does not reach this.
-_LOWEST_DM = 2.0  # No radio pulsar is known below this.
-_DM_SIGMAS = 2.5  # A DM is ruled out so many errors away.
+# The networks doubt any pulse whose DM may be 0. So a sharp one counts as bright from this S/N and skewness.
+_SHARP_SNR, _SHARP_SKEWNESS = 8.0, 1.8
+_LOWEST_DM = 2.3  # No radio pulsar is known below this.
+_LOWEST_SERIES_DM = 1.0  # A time series is made at a trial DM, which may be some way under the pulsar's.
+_DM_SIGMAS = 2.0  # A DM is ruled out so many errors away,
+_UNRESOLVED_SIGMAS = 3.0  # but DM 0 only so many.
 _DM_ERROR_WIDTHS = 1.5  # A record without an error has one of so many pulse widths of sweep, over its S/N.
-_CLEAR_SIGMAS = 4.0  # The fold's DM and DM 0 are told apart if one beats the other by so much.
+_CLEAR_SIGMAS = 4.0  # The fold's DM and DM 0 are told apart if one beats the other by so much,
+_CLEAR_BAND_SNR = 9.0  # and the sub-bands agree on the pulse to this S/N.
 # A signal must be spread over so many rows, and over this share of them, to be more than a burst or a carrier.
 _FEWEST_ROWS, _LEAST_SHARE = 2.5, 0.1
 # Without a sweep to vouch for it, a signal must be spread over these shares of the time and the band,
-_STEADY_SHARE, _BROAD_SHARE = 0.35, 0.5
-_WIDEST_PULSE = 0.25  # be no wider than this share of a turn,
+_STEADY_SHARE, _BROAD_SHARE = 0.4, 0.55
+_WIDEST_PULSE, _LEAST_SKEWNESS = 0.2, 1.2  # be no wider than this share of a turn, with a profile that peaks upwards,
 _MOST_ACCELERATION_M_S2 = 2000.0  # and not curve by more than this, which is three times the tightest known binary's.
 _CURVE_SIGMAS = 5.0
 
@@ -44,19 +50,31 @@ def is_time_series(records: Records) -> Bools:
     return one_subband
 
 
+def is_unresolved(records: Records, sigmas: float = _UNRESOLVED_SIGMAS) -> Bools:
+    """Folds with sub-bands whose DM cannot be told from 0."""
+    unresolved: Bools = (_evidence(records, "has_band") > 0) & (records["dm"] < sigmas * _dm_error(records))
+    return unresolved
+
+
 def find_traits(records: Records) -> Traits:
-    is_bright, has_band = records["snr"] >= BRIGHT_SNR, _evidence(records, "has_band") > 0
+    has_time, has_band = _evidence(records, "has_time") > 0, _evidence(records, "has_band") > 0
+    skewness = records["features"][:, LYON_FEATURES.index("profile_skewness")]
+    is_sharp = (records["snr"] >= _SHARP_SNR) & (skewness >= _SHARP_SKEWNESS)
+    is_bright = (records["snr"] >= BRIGHT_SNR) | (is_sharp & is_unresolved(records, 2 * _UNRESOLVED_SIGMAS))
+
     gain_over_dm_0 = np.sinh(_evidence(records, "gain_over_dm_0"))
-    is_too_low = records["dm"] + _DM_SIGMAS * _dm_error(records) < np.where(has_band, _LOWEST_DM, _LOWEST_DM / 2)
-    undispersed = is_too_low | (gain_over_dm_0 < -_CLEAR_SIGMAS)
-    dispersed = (gain_over_dm_0 > _CLEAR_SIGMAS) & ~undispersed
+    band_snr = np.expm1(np.max([_evidence(records, f"band_snr_width_{width}") for width in WIDTHS], axis=0))
+    is_too_low = records["dm"] + _DM_SIGMAS * _dm_error(records) < np.where(has_band, _LOWEST_DM, _LOWEST_SERIES_DM)
+    # Interference beside a pulsar also makes DM 0 the stronger, but then the sub-bands still agree on the pulse.
+    undispersed = is_too_low | ((gain_over_dm_0 < -_CLEAR_SIGMAS) & _is_confined(records, "band", _BROAD_SHARE))
+    dispersed = (gain_over_dm_0 > _CLEAR_SIGMAS) & (band_snr > _CLEAR_BAND_SNR) & ~undispersed
+    is_doubted = has_band & ~dispersed  # A time series could show no sweep, so the lack of one is not held against it.
     acceleration = np.abs(records["acceleration_m_s2"]) - _CURVE_SIGMAS * records["acceleration_error_m_s2"]
     traits = Traits(
         undispersed=undispersed,
-        narrow_band=has_band & _is_confined(records, "band", np.where(dispersed, _LEAST_SHARE, _BROAD_SHARE)),
-        brief=(_evidence(records, "has_time") > 0)
-        & _is_confined(records, "time", np.where(dispersed, _LEAST_SHARE, _STEADY_SHARE)),
-        no_pulse=has_band & ~dispersed & (records["duty_cycle"] > _WIDEST_PULSE),
+        narrow_band=has_band & _is_confined(records, "band", np.where(is_doubted, _BROAD_SHARE, _LEAST_SHARE)),
+        brief=has_time & _is_confined(records, "time", np.where(is_doubted, _STEADY_SHARE, _LEAST_SHARE)),
+        no_pulse=is_doubted & ((records["duty_cycle"] > _WIDEST_PULSE) | (skewness < _LEAST_SKEWNESS)),
         wandering=~dispersed & (acceleration > _MOST_ACCELERATION_M_S2),
         dispersed=dispersed,
         is_bright=is_bright,
@@ -69,7 +87,7 @@ def _evidence(records: Records, name: str) -> Floats:
     return values
 
 
-def _is_confined(records: Records, axis: str, least_share: Floats) -> Bools:
+def _is_confined(records: Records, axis: str, least_share: Floats | float) -> Bools:
     share, rows = _evidence(records, f"{axis}_participation"), np.exp(_evidence(records, f"{axis}_rows"))
     is_confined: Bools = (share < least_share) | (share * rows < np.minimum(_FEWEST_ROWS, rows / 2))
     return is_confined
@@ -82,4 +100,4 @@ def _dm_error(records: Records) -> Floats:
         sweep_s = DISPERSION_S * ((centre_mhz - half_mhz) ** -2.0 - (centre_mhz + half_mhz) ** -2.0)
         expected = _DM_ERROR_WIDTHS * records["duty_cycle"] * records["period_s"] / (sweep_s * records["snr"])
     errors: Floats = np.nan_to_num(np.where(np.isnan(records["dm_error"]), expected, records["dm_error"]))
-    return errors
+    return np.where(_evidence(records, "has_band") > 0, errors, 0.0)

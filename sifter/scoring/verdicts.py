@@ -15,6 +15,7 @@ class Reason(StrEnum):
     """The rule that decided a verdict. The first that applies is the one, in this order."""
 
     TIME_SERIES = auto()
+    UNRESOLVED = auto()
     HIGH_SCORE = auto()
     BOTH_SURE = auto()
     CNN_SURE = auto()
@@ -94,6 +95,7 @@ def merge(settings: MergeSettings, cnn_log_odds: Floats, first: Records, second:
     scores_high, traits = score >= settings.accept_score, bright.find_traits(records)
     rules = [
         (scores_high & bright.is_time_series(records), REVIEW, Reason.TIME_SERIES),
+        (scores_high & bright.is_unresolved(records), REVIEW, Reason.UNRESOLVED),
         (scores_high, ACCEPT, Reason.HIGH_SCORE),
         (cnn_is_sure & clustering_is_sure, REVIEW, Reason.BOTH_SURE),
         (cnn_is_sure, REVIEW, Reason.CNN_SURE),
