@@ -21,7 +21,7 @@ from sifter.reduction.record import EVIDENCE, reduce
 from sifter.scoring.verdicts import Reason
 
 SEED, CASES = 23, 100
-BY_CLUSTERING = [Reason.CLUSTERING_SURE, Reason.OUTLIER]
+BY_CLUSTERING = [Reason.CLUSTERING_SURE, Reason.AMONG_PULSARS, Reason.OUTLIER]
 
 
 def evidence(records, name):

@@ -18,6 +18,7 @@ _EXPLANATIONS = {
     Reason.BOTH_SURE: f"{_REVIEW} the CNN and the clustering would take it for a pulsar.",
     Reason.CNN_SURE: f"{_REVIEW} the CNN would take it for a pulsar.",
     Reason.CLUSTERING_SURE: f"{_REVIEW} the clustering would take it for a pulsar.",
+    Reason.AMONG_PULSARS: f"{_REVIEW} it is bright and clusters with pulsars, as a kind that the CNN never saw would.",
     Reason.OUTLIER: f"{_REVIEW} it is a significant outlier.",
     Reason.UNDISPERSED: f"{_BRIGHT_REJECT} it is not dispersed, so it is from the Earth.",
     Reason.NARROW_BAND: f"{_BRIGHT_REJECT} it is in too little of the band for a pulsar.",

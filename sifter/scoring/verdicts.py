@@ -20,6 +20,7 @@ class Reason(StrEnum):
     BOTH_SURE = auto()
     CNN_SURE = auto()
     CLUSTERING_SURE = auto()
+    AMONG_PULSARS = auto()
     OUTLIER = auto()
     UNDISPERSED = auto()  # This and the next four reject a bright signal.
     NARROW_BAND = auto()
@@ -54,8 +55,9 @@ class MergeSettings:
     # The thresholds on a branch apply to its own probability, at the odds of its training.
     branch_score: float = 0.96  # From this score the CNN is sure, and gets a review even if it is outvoted.
     vote_score: float = 0.985  # The same for the clustering, whose votes are coarser.
-    outlier_snr: float = 10.0  # An outlier gets a review if it is at least this bright
-    outlier_score: float = 0.7  # and if either branch gives it at least this score.
+    # From this S/N, a vote of this score gets a review. An outlier gets one if either branch gives it that score.
+    outlier_snr: float = 10.0
+    outlier_score: float = 0.7
 
     def branch_probability(self, branch_log_odds: Floats) -> Floats:
         """A branch's score on the merged score's footing, which is what that would be if the other branch agreed.
@@ -93,6 +95,8 @@ def merge(settings: MergeSettings, cnn_log_odds: Floats, first: Records, second:
     cnn_is_sure, clustering_is_sure = cnn_score >= settings.branch_score, cluster_score >= settings.vote_score
     is_faint, higher_score = records["snr"] < settings.outlier_snr, np.fmax(cnn_score, cluster_score)
     scores_high, traits = score >= settings.accept_score, bright.find_traits(records)
+    # The CNN rejects a kind of pulsar that it never saw, but in the fused space that still lies among pulsars.
+    could_be_new_kind = (records["snr"] >= settings.outlier_snr) & ~traits.undispersed
     rules = [
         (scores_high & bright.is_time_series(records), REVIEW, Reason.TIME_SERIES),
         (scores_high & bright.is_unresolved(records), REVIEW, Reason.UNRESOLVED),
@@ -100,6 +104,7 @@ def merge(settings: MergeSettings, cnn_log_odds: Floats, first: Records, second:
         (cnn_is_sure & clustering_is_sure, REVIEW, Reason.BOTH_SURE),
         (cnn_is_sure, REVIEW, Reason.CNN_SURE),
         (clustering_is_sure, REVIEW, Reason.CLUSTERING_SURE),
+        (could_be_new_kind & (cluster_score >= settings.outlier_score), REVIEW, Reason.AMONG_PULSARS),
         (outlier & ~is_faint & (higher_score >= settings.outlier_score), REVIEW, Reason.OUTLIER),
         (traits.undispersed, REJECT, Reason.UNDISPERSED),
         (traits.narrow_band, REJECT, Reason.NARROW_BAND),
