@@ -65,9 +65,8 @@ _DEFAULT = Preset(
     clustering=ClusterSettings(neighbours=16, rbf_share=1.0, outlier_density=1e-4, clusters=120, weighted=False),
     voting=VoteSettings(),
     unit_size=1024,
-    # One candidate in 10,000 is a pulsar, and missing one is taken to cost as much as 100 needless reviews.
-    # So a score of 0.5 is where a look pays.
-    prior_odds=0.01,
+    # One candidate in 10,000 is a pulsar, and missing one is taken to cost as much as 50 needless looks.
+    prior_odds=0.005,
 )
 
 _PAPER = Preset(

@@ -14,8 +14,8 @@ from sifter.reduction.pulse import WIDTHS
 from sifter.reduction.record import EVIDENCE, LYON_FEATURES
 
 BRIGHT_SNR = 10.0  # Searched noise does not reach this.
-# The networks doubt any pulse whose DM may be 0. So a sharp one counts as bright from this S/N and skewness.
-_SHARP_SNR, _SHARP_SKEWNESS = 8.0, 1.8
+# The networks doubt any pulse whose DM is within so many errors of 0. So it counts as bright from this lower S/N.
+_DOUBTED_SIGMAS, _DOUBTED_SNR = 6.0, 8.0
 _LOWEST_DM = 2.3  # No radio pulsar is known below this.
 _LOWEST_SERIES_DM = 1.0  # A time series is made at a trial DM, which may be some way under the pulsar's.
 _DM_SIGMAS = 2.0  # A DM is ruled out so many errors away,
@@ -40,6 +40,7 @@ class Traits(NamedTuple):
     brief: Bools
     no_pulse: Bools  # Its profile is a hum, a dip or a tangle, and it shows no dispersion.
     wandering: Bools  # Its period changes faster than an orbit allows, and it shows no dispersion.
+    leans_dispersed: Bools  # Its DM beats DM 0, if not clearly.
     dispersed: Bools  # Its DM clearly beats DM 0.
     is_bright: Bools
 
@@ -59,8 +60,7 @@ def is_unresolved(records: Records, sigmas: float = _UNRESOLVED_SIGMAS) -> Bools
 def find_traits(records: Records) -> Traits:
     has_time, has_band = _evidence(records, "has_time") > 0, _evidence(records, "has_band") > 0
     skewness = records["features"][:, LYON_FEATURES.index("profile_skewness")]
-    is_sharp = (records["snr"] >= _SHARP_SNR) & (skewness >= _SHARP_SKEWNESS)
-    is_bright = (records["snr"] >= BRIGHT_SNR) | (is_sharp & is_unresolved(records, 2 * _UNRESOLVED_SIGMAS))
+    is_bright = records["snr"] >= np.where(is_unresolved(records, _DOUBTED_SIGMAS), _DOUBTED_SNR, BRIGHT_SNR)
 
     gain_over_dm_0 = np.sinh(_evidence(records, "gain_over_dm_0"))
     band_snr = np.expm1(np.max([_evidence(records, f"band_snr_width_{width}") for width in WIDTHS], axis=0))
@@ -76,6 +76,7 @@ def find_traits(records: Records) -> Traits:
         brief=has_time & _is_confined(records, "time", np.where(is_doubted, _STEADY_SHARE, _LEAST_SHARE)),
         no_pulse=is_doubted & ((records["duty_cycle"] > _WIDEST_PULSE) | (skewness < _LEAST_SKEWNESS)),
         wandering=~dispersed & (acceleration > _MOST_ACCELERATION_M_S2),
+        leans_dispersed=(gain_over_dm_0 > _CLEAR_SIGMAS / 2) & ~undispersed & ~is_unresolved(records),
         dispersed=dispersed,
         is_bright=is_bright,
     )

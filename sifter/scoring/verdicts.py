@@ -53,8 +53,8 @@ class MergeSettings:
     bias: float
     accept_score: float = 0.5
     # The thresholds on a branch apply to its own probability, at the odds of its training.
-    branch_score: float = 0.96  # From this score the CNN is sure, and gets a review even if it is outvoted.
-    vote_score: float = 0.985  # The same for the clustering, whose votes are coarser.
+    branch_score: float = 0.9  # From this score the CNN is sure, and gets a review even if it is outvoted.
+    vote_score: float = 0.992  # The same for the clustering, whose votes are coarser.
     # From this S/N, a vote of this score gets a review. An outlier gets one if either branch gives it that score.
     outlier_snr: float = 10.0
     outlier_score: float = 0.7
@@ -96,7 +96,7 @@ def merge(settings: MergeSettings, cnn_log_odds: Floats, first: Records, second:
     is_faint, higher_score = records["snr"] < settings.outlier_snr, np.fmax(cnn_score, cluster_score)
     scores_high, traits = score >= settings.accept_score, bright.find_traits(records)
     # The CNN rejects a kind of pulsar that it never saw, but in the fused space that still lies among pulsars.
-    could_be_new_kind = (records["snr"] >= settings.outlier_snr) & ~traits.undispersed
+    could_be_new_kind = (records["snr"] >= settings.outlier_snr) & traits.leans_dispersed
     rules = [
         (scores_high & bright.is_time_series(records), REVIEW, Reason.TIME_SERIES),
         (scores_high & bright.is_unresolved(records), REVIEW, Reason.UNRESOLVED),
