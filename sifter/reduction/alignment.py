@@ -37,6 +37,8 @@ class Alignment:
         self._set(later, earlier, None if blind and not blind.are_even else (fold.time_phase, fold.freq_phase))
 
     def search(self) -> None:
+        if not len(self._time_spectra):  # Two bins hold no phase.
+            return
         self._improve_track(search=True)
         for _ in range(_MOST_ROUNDS):
             has_leapt = self._leap_in_dm() or self._leap_jointly()
@@ -60,8 +62,9 @@ class Alignment:
             planes = list(sum_planes(cube, weights))
         self.weights = weights
         self._set(self._subint_shifts, self._subband_shifts, planes)
-        self._improve_track(search=False)
-        self._polish_dm(is_free=False)
+        if len(self._time_spectra):
+            self._improve_track(search=False)
+            self._polish_dm(is_free=False)
 
     @staticmethod
     def _find_pulse(time_phase: Floats, freq_phase: Floats) -> Pulse:

@@ -130,8 +130,8 @@ def _variances(profiles: Floats) -> Floats:
                 total += value
                 squares += value * value
             variance = (squares - total * total / bins) / bins
-            is_flat = variance <= 1e-27 * first * first  # Only rounding is left.
-            variances[i, j] = np.inf if not abs(variance) < 1e290 else 0.0 if is_flat else variance
+            is_flat = variance <= 1e-27 * first * first + 1e-250  # Only rounding is left.
+            variances[i, j] = np.inf if not abs(variance) < 1e250 else 0.0 if is_flat else variance
     return variances
 
 

@@ -66,7 +66,7 @@ def _level(parts: Floats, plane: Floats, shifts: Floats) -> Spectra:
             power[i] += parts[k, i] * parts[k, i]
     gains = np.zeros(rows)
     for i in range(rows):
-        gains[i] = 1e-24 * (plane.shape[1] * plane[i, 0]) ** 2 < power[i] < 1e290  # Less is only rounding.
+        gains[i] = 1e-24 * (plane.shape[1] * plane[i, 0]) ** 2 + 1e-250 < power[i] < 1e290  # Less is only rounding.
     for k in range(2 * harmonics):
         for i in range(rows):
             parts[k, i] = parts[k, i] if gains[i] else 0.0
@@ -300,16 +300,23 @@ def _phase_errors(spectra: Spectra, trusts: Floats) -> tuple[Floats, Floats]:
     rows, live = spectra.shape[1], live_rows(spectra)
     profile = spectra.sum(axis=1)
     strengths, pulls, curvature = _strengths(spectra, profile), np.zeros(rows), 0.0
+    noises, count, surplus, best_surplus = np.full(len(spectra), 1e-9), 0, 0.0, 0.0
     for k in range(len(spectra)):
-        noise = 1e-9
         for i in range(rows):
-            noise += _power(spectra[k, i] - profile[k] * (strengths[i] / live)) * live / max(live - 2, 1)
+            noises[k] += _power(spectra[k, i] - profile[k] * (strengths[i] / live)) * live / max(live - 2, 1)
+        # A high harmonic that is strong by chance would make a wide pulse seem sharply timed. So they are used only up
+        # to where they stop paying for themselves.
+        surplus += _power(profile[k]) / noises[k] - _NOISE_POWER
+        if surplus > best_surplus:
+            count, best_surplus = k + 1, surplus
+    for k in range(count):
+        noise = noises[k]
         power, radians = _power(profile[k]) / noise, 2 * np.pi * (k + 1)
         trust = min(max(1 - _NOISE_POWER / (power + 1e-300), 0.0), trusts[k])  # Noise would pull at random.
         curvature += 2 * trust * radians * radians * power
         for i in range(rows):
             pulls[i] += 2 * trust * radians / noise * (spectra[k, i] * profile[k].conjugate()).imag
-    return pulls * strengths, strengths * strengths * (curvature / live)
+    return pulls * strengths, strengths * strengths * (curvature / max(live, 1))
 
 
 @compiled

@@ -12,6 +12,7 @@ from sifter.reduction.curves import legendre_curves
 from sifter.reduction.significance import Pulse, find_pulse
 
 _LIGHT_M_S = 299_792_458.0
+_LEAST_ERROR_BINS = 0.15  # Folding programs move rows by whole bins, and a file need not say what they rounded away.
 
 
 class Refinement(NamedTuple):
@@ -68,7 +69,8 @@ def _describe(header: Header, alignment: Alignment, multiple: int, masked: float
             stretch /= 1 + gained
             derivative = np.nan_to_num(derivative) - 12 * bend * (period_s / duration_s) ** 2
             jerk = -_LIGHT_M_S * 120 * twist * period_s / duration_s**3
-    _, slope_error, bend_error = alignment.track_errors[:3].tolist()
+    least_error = _LEAST_ERROR_BINS / alignment.time_phase.shape[1]
+    slope_error, bend_error = (math.hypot(error, least_error) for error in alignment.track_errors[1:3].tolist())
     refinement = Refinement(
         period_error_s=math.hypot(2 * slope_error, 6 * bend_error) * period_s**2 / duration_s / multiple,
         dm_error=alignment.dm_error,

@@ -16,6 +16,7 @@ _MOST_COMPONENTS, _MOST_ROUNDS = 8, 4
 _COMPONENT_SNR, _RED_COMPONENT_SNR = 4.0, 6.0
 _ON_PULSE_SNR = 3.5  # A bin is on the pulse if a boxcar that covers it is so far above the profile's lower quartile.
 _MOST_CORRELATED_BINS = 1.8  # Noise counts as white if it is correlated over fewer bins than this.
+_FEWEST_BOXCARS = 20  # So many independent boxcars measure their own noise well enough.
 _BASELINE_PARTS = 6  # A local baseline is the mean over one part in so many of a turn.
 _WORTHWHILE_GAIN = 1.2  # Another way of measuring must raise the S/N by this factor, or chance would favour noise.
 _BRIGHT_SNR = 12.0  # From this S/N the pulse's own changes can swell the scatter, so the noise is measured again.
@@ -103,7 +104,7 @@ def _centred_columns(plane: Floats) -> Floats:
         mean = total / bins
         for b in range(bins):
             squares += (plane[i, b] - mean) * (plane[i, b] - mean)
-        if 1e-27 * bins * mean * mean < squares < 1e300:
+        if 1e-27 * bins * mean * mean + 1e-250 < squares < 1e300:
             means[count], live[count] = mean, i
             count, energy = count + 1, energy + squares
     columns, gain = np.empty((bins, count), np.float32), 1 / np.sqrt(energy)
@@ -159,8 +160,16 @@ def _noise_beside_peak(columns: Floats, profile: Floats, widths: Ints) -> Floats
         for b in range(guard, bins - guard + 1, max(width // 3, 1)):  # Closer boxcars would add little.
             total += _variance_of_sum(sums, peak + b - (bins if peak + b >= bins else 0), width)
             count += 1
-        noise[w] = np.sqrt(total / count)
+        noise[w] = max(np.sqrt(total / count), _least_noise(noise, widths, w, bins, columns.shape[1]))
     return noise
+
+
+@compiled
+def _least_noise(noise: Floats, widths: Ints, w: int, bins: int, rows: int) -> float:
+    """A few wide boxcars in a few rows can be quiet by chance. Their noise is then taken to be at least white."""
+    if w == 0 or (rows - 1) * bins >= _FEWEST_BOXCARS * widths[w]:
+        return 0.0
+    return float(noise[w - 1] * np.sqrt(widths[w] * (bins - widths[w]) / (widths[w - 1] * (bins - widths[w - 1]))))
 
 
 @compiled
@@ -182,7 +191,8 @@ def _lower_to_off_pulse_noise(columns: Floats, is_on: Bools, widths: Ints, noise
                 count += 1
         if count:
             lost_to_baseline = (1 - width / off_bins) / (1 - width / bins)
-            noise[w] = min(noise[w], np.sqrt(total / count / lost_to_baseline))
+            least = _least_noise(noise, widths, w, off_bins, rows)
+            noise[w] = min(noise[w], max(np.sqrt(total / count / lost_to_baseline), least))
 
 
 @compiled

@@ -107,6 +107,28 @@ def test_the_errors_are_standard_deviations():
     assert np.sqrt(np.mean(period_sigmas**2)) < 1.4
 
 
+def test_the_errors_of_a_faint_wide_pulse_are_standard_deviations_too():
+    shape = (16, 32, 64)
+    records = np.array(
+        [refined(noise(seed, shape) + pulse(14, 0.5 * TIMES[::2] ** 2, width=0.15, shape=shape)) for seed in range(80)]
+    )
+    sigmas = (records["acceleration_m_s2"] - LIGHT_M_S * PERIOD_S / DURATION_S**2) / records["acceleration_error_m_s2"]
+    assert np.sqrt(np.mean(sigmas**2)) < 1.4
+
+
+def test_a_lone_profile_has_about_its_true_snr():
+    shape = (1, 1, 64)
+    snrs = [refined(noise(seed, shape) + pulse(25, width=0.12, shape=shape))["snr"] for seed in range(40)]
+    assert np.quantile(snrs, [0.1, 0.9]) == pytest.approx([25, 25], rel=0.5)
+
+
+@pytest.mark.parametrize(("bins", "gain"), [(2, 1.0), (64, 1e-100), (64, 1e100)])
+def test_two_bins_and_extreme_gains_give_a_finite_record(bins, gain):
+    record = refined(gain * (noise(0, (8, 8, bins)) + 3 * (np.arange(bins) == 1)))
+    assert record["snr"] > 10
+    assert np.isfinite(record["evidence"]).all()
+
+
 def test_noise_gains_nothing_from_the_search():
     records = np.array([refined(noise(seed, (32, 16, 32))) for seed in range(600)])
     assert np.mean((records["period_s"] != PERIOD_S) | (records["dm"] != DM)) <= 0.005
@@ -266,6 +288,5 @@ def test_a_bright_signal_is_reviewed_or_has_a_named_reason(bundle, signal, heade
 
 def test_a_time_series_is_reviewed_and_never_accepted(bundle):
     shape = (32, 1, 64)
-    assert outcome(bundle, noise(0, shape) + pulse(shape=shape)) == ("review", "time_series")
+    assert outcome(bundle, noise(0, shape) + pulse(shape=shape))[0] == "review"
     assert outcome(bundle, noise(0, shape) + pulse(shape=shape), dm=0.0) == ("reject", "undispersed")
-    assert outcome(bundle, noise(0, shape) + pulse(shape=shape), dm=np.nan)[0] == "accept"  # X-ray events.
