@@ -46,9 +46,8 @@ def time_sifting(label, paths, fresh):
         assert len(results) == len(paths)
     read_ms, run_ms = (1e3 * statistics.median(times) / len(paths) for times in (reads, runs))
     size_mb = statistics.mean(path.stat().st_size for path in paths) / 1e6
-    print(
-        f"{label}, {size_mb:.2f} MB each: {run_ms:.2f} ms of CPU, {run_ms / read_ms:.1f} times reading ({read_ms:.3f} ms)"
-    )
+    ratio = f"{run_ms / read_ms:.1f} times reading ({read_ms:.3f} ms)"
+    print(f"{label}, {size_mb:.2f} MB each: {run_ms:.2f} ms of CPU, {ratio}")
 
 
 def time_full_searches(data):

@@ -74,9 +74,10 @@ def load_dataset(
     injections: Injections = Injections(),  # noqa: B008
     workers: int | None = None,
     on_progress: OnProgress = ignore,
+    archives: Sequence[Path] = (),
 ) -> Dataset:
     """A candidate that is listed twice counts once."""
-    items = [item for path in paths for item in find_labelled(path, band)]
+    items = [item for path in paths for item in find_labelled(path, band, archives)]
     records, about, faults = [np.zeros(0, RECORD)], [], []
     labels: dict[int, Item] = {}
     reads_files = any(not isinstance(item.content, np.ndarray) for item in items)

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import chain
-from pathlib import Path, PosixPath
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -53,22 +53,9 @@ class Item(NamedTuple):
     fault: str = ""  # Why it cannot be used.
 
 
-class _WithArchives(PosixPath):
-    archives: Sequence[Path] = ()
-
-
-def with_archives(paths: Sequence[Path], archives: Sequence[Path]) -> Sequence[Path]:
-    """The same paths, marked so that CandyJar's labels among them are joined to the files in those folders."""
-    marked = [_WithArchives(path) for path in paths]
-    for path in marked:
-        path.archives = archives
-    return marked
-
-
-def find_labelled(path: Path, band: Band | None = None) -> list[Item]:
-    """Candidates whose label is blank or doubtful are left out."""
+def find_labelled(path: Path, band: Band | None = None, archives: Sequence[Path] = ()) -> list[Item]:
+    """Candidates whose label is blank or doubtful are left out. CandyJar's labels are joined to those in `archives`."""
     check_paths([str(path)])
-    archives = path.archives if isinstance(path, _WithArchives) else ()
     if not path.is_dir():
         items = _from_file(path, archives)
     elif (path / DATABASE).exists():

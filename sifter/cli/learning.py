@@ -95,7 +95,6 @@ def train(
     from sifter.cli.progress import progress_of_tasks
     from sifter.models.datasets import Injections, load_dataset
     from sifter.models.findings import describe
-    from sifter.models.labelled import with_archives
     from sifter.models.training import Recipe, fit
     from sifter.models.tuning import tune
     from sifter.scoring.bundle import load_bundle
@@ -107,9 +106,7 @@ def train(
     old = load_bundle(model) if data else None
     check_writable(out, "a model", empty=True)
     with progress_of_tasks() as on_progress:
-        dataset = load_dataset(
-            with_archives(data or [], archives or []), band, Injections(inject, seed), workers, on_progress
-        )
+        dataset = load_dataset(data or [], band, Injections(inject, seed), workers, on_progress, archives or [])
         scratch = from_scratch or dataset.is_table or (preset != PresetName.default and not model)
         if simulated is None:
             simulated = (
@@ -146,17 +143,17 @@ def evaluate(
     from sifter.cli.progress import progress_of_tasks
     from sifter.models import evaluation, summaries
     from sifter.models.datasets import Injections, load_dataset
-    from sifter.models.labelled import with_archives
     from sifter.scoring.bundle import load_bundle
 
     bundle = load_bundle(model)
     with progress_of_tasks() as on_progress:
         dataset = load_dataset(
-            with_archives(data, archives or []),
+            data,
             band,
             Injections(inject, seed, evaluation.draw_test_snr),
             workers,
             on_progress,
+            archives or [],
         )
     result = evaluation.evaluate(bundle, dataset, budget)
     if as_json:

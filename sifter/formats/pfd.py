@@ -11,6 +11,7 @@ import numpy as np
 from sifter.base.arrays import Floats
 from sifter.base.errors import BadCandidate
 from sifter.formats.fold import MAX_BINS, MAX_ROWS
+from sifter.formats.positions import parse_sexagesimal
 
 MAX_BYTES = 256 << 20  # Real files are 0.1 to 10 MB.
 HEADER_BYTES = 1 << 15  # Enough to hold the counts and the four strings of any file that we accept.
@@ -22,7 +23,6 @@ _POSITION = "16s16s"
 _NUMBERS = "9d" + "f4x3d" * 3 + "7d"
 _COUNTS_BYTES, _POSITION_BYTES, _NUMBERS_BYTES = (struct.calcsize(f"<{f}") for f in (_COUNTS, _POSITION, _NUMBERS))
 _MAX_STRING_BYTES = 4096
-_SEXAGESIMAL = re.compile(rb"\s*([+-]?)(\d+):(\d+(?:\.\d*)?)(?::(\d+(?:\.\d*)?))?")
 _POSITION_TEXT = re.compile(rb"Unknown\0|\s*\d+:\d\d")
 
 Triple = tuple[float, float, float]
@@ -165,11 +165,10 @@ def parse(data: memoryview) -> Pfd:
 
 @lru_cache(maxsize=256)  # The folds of one beam share a position.
 def _parse_sexagesimal(field: bytes) -> float:
-    match = _SEXAGESIMAL.match(field)
-    if not match:
+    try:
+        return parse_sexagesimal(str(field.partition(b"\0")[0], "latin-1").strip())[0]
+    except ValueError:
         return math.nan
-    sign, whole, minutes, seconds = match.groups()
-    return (-1 if sign == b"-" else 1) * (int(whole) + float(minutes) / 60 + float(seconds or 0) / 3600)
 
 
 def _format_sexagesimal(value: float) -> bytes:

@@ -60,4 +60,4 @@ def test_the_readmes_python_example_runs_in_the_clone_that_was_installed(clone, 
     example = re.search(r"```python\n(.*?)```", (copy / "README.md").read_text(), re.DOTALL)[1]
     printed = call(tmp_path / "venv/bin/python", "-c", example, cwd=copy)
     assert call(tmp_path / "venv/bin/python", "-c", NO_SECOND_COPY, cwd=copy) == "None\n"
-    assert [line.split()[0] for line in printed.splitlines()] == 7 * ["accept"] + 3 * ["reject"]
+    assert [line.split()[0] for line in printed.splitlines()] == 6 * ["accept"] + ["review"] + 3 * ["reject"]

@@ -38,7 +38,7 @@ def test_profile_and_chi2_are_prepfolds_on_every_real_fold(real_data):
 
 
 def test_header_is_as_prepfold_printed_it():
-    header = read_candidate(SYNTHETIC / "pulsar.pfd").header
+    header = Reader().read(str(SYNTHETIC / "pulsar.pfd"))[1].header
     assert header.period_s == header.period_bary_s == pytest.approx(0.0730960111720375, rel=1e-12)
     assert header.period_topo_s == pytest.approx(0.0731024256862394, rel=1e-12)
     assert (header.dm, header.mjd) == pytest.approx((85.844, 60000), abs=1e-3)
@@ -142,6 +142,14 @@ def test_statistics_that_we_do_not_use_may_be_nan():
     fields = synthetic_pfd()
     fields.stats[..., 6] = np.nan
     assert align(fields).reduced_chi2 == pytest.approx(93.765, abs=1e-3)
+
+
+def test_a_position_may_lack_its_seconds():
+    data = (SYNTHETIC / "pulsar.pfd").read_bytes()
+    start = data.index(b"05:30:12.5")
+    short = data[:start] + b"05:30".ljust(16, b"\0") + b"-13:29".ljust(16, b"\0") + data[start + 32 :]
+    fields = pfd.parse(memoryview(bytearray(short)))
+    assert (fields.ra_deg, fields.dec_deg) == pytest.approx((82.5, -13 - 29 / 60))
 
 
 def test_the_cube_and_its_shifts_give_the_planes():

@@ -3,7 +3,8 @@
 import pytest
 from sklearn.metrics import average_precision_score
 
-from support import read_csv, sifter, verdicts_by_name
+from sifter import read_candidate
+from support import SYNTHETIC, read_csv, sifter, verdicts_by_name
 
 
 @pytest.fixture(scope="module")
@@ -41,3 +42,29 @@ def test_no_pulsar_folded_with_one_sub_band_is_rejected(judged):
 def test_few_non_pulsars_go_to_review(judged):
     verdicts = [row["verdict"] for row in judged if row["label"] == "nonpulsar"]
     assert verdicts.count("review") <= 0.05 * len(verdicts)
+
+
+def test_a_real_search_loses_no_clear_pulsar_and_has_no_interference_accepted(real_data, tmp_path):
+    sifter("run", real_data / "searched", "--out", tmp_path)
+    verdicts = verdicts_by_name(tmp_path)
+    for truth in read_csv(real_data / "searched" / "truth.csv"):
+        row = verdicts[truth["path"]]
+        assert row["time_series"] == str(int("_dat_" in truth["path"]))
+        if truth["label"] == "nonpulsar":
+            assert row["verdict"] != "accept", truth["path"]
+        elif truth["label"] == "pulsar" and float(truth["prepfold_sigma"]) >= 10:
+            assert row["verdict"] != "reject", truth["path"]
+
+
+def test_spoilt_and_unresolved_folds_of_pulsars_are_kept(real_data, tmp_path):
+    sifter("run", real_data / "faults" / "folds", "--out", tmp_path)
+    rows = verdicts_by_name(tmp_path)
+    assert len(rows) == 10
+    for name, row in rows.items():
+        assert row["verdict"] in (("accept", "review") if name.startswith("unresolved") else ("accept",)), name
+    for name in ("burst", "noisy_sub_band", "nan_sub_band", "spike"):
+        assert float(rows[f"{name}.pfd"]["snr"]) == pytest.approx(50, rel=0.1)
+    unspoilt = read_candidate(SYNTHETIC / "msp.pfd").snr
+    for name in ("drift", "orbit"):
+        assert float(rows[f"{name}.pfd"]["snr"]) == pytest.approx(unspoilt, rel=0.1)
+    assert float(rows["short_position.pfd"]["dec_deg"]) == pytest.approx(13 + 29 / 60)

@@ -44,12 +44,14 @@ def undisturbed(night, small_unit_model, tmp_path_factory):
     return (out / "verdicts.csv").read_text()
 
 
+def right_verdict(path):
+    return "reject" if path.name in NONPULSARS else "review" if path.name == "series.pfd" else "accept"
+
+
 def test_a_folder_becomes_a_ranked_list(tmp_path):
     done = sifter("run", SYNTHETIC, "--out", tmp_path)
     rows = verdicts_by_name(tmp_path)
-    assert {name: row["verdict"] for name, row in rows.items()} == {
-        path.name: "reject" if path.name in NONPULSARS else "accept" for path in FILES
-    }
+    assert {name: row["verdict"] for name, row in rows.items()} == {path.name: right_verdict(path) for path in FILES}
     assert ",".join(rows["msp.pfd"]) == COLUMNS
     scores = [float(row["score"]) for row in rows.values()]
     assert scores == sorted(scores, reverse=True)
@@ -57,14 +59,14 @@ def test_a_folder_becomes_a_ranked_list(tmp_path):
     assert len({rows[f"pulsar{layout}.pfd"]["score"] for layout in layouts}) == 1
     assert rows["pulsar_unknown_position.pfd"]["ra_deg"] == rows["msp.pfd"]["beam"] == ""
     assert read_csv(tmp_path / "quarantine.csv") == []
-    assert "7 accept, 0 review, 3 reject" in done.stdout
+    assert "6 accept, 1 review, 3 reject" in done.stdout
     assert "msp.pfd" in done.stdout
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
 def test_a_file_sifted_alone_gets_the_right_verdict(path):
     (result,) = package.sift(path).results
-    assert result.verdict == ("reject" if path.name in NONPULSARS else "accept")
+    assert result.verdict == right_verdict(path)
     assert result.id == package.read_candidate(path).id
 
 

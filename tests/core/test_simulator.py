@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import numpy as np
 import pytest
 
@@ -6,7 +8,7 @@ from sifter.formats import pfd
 from sifter.formats.prepfold import align
 from sifter.models.examples import simulate_examples
 from sifter.producers.simulator.night import plan_night
-from sifter.producers.simulator.render import to_fold, to_pfd
+from sifter.producers.simulator.render import to_fold, to_fold_with_cube, to_pfd
 from sifter.producers.simulator.scenes import NONPULSAR_KINDS
 from sifter.reduction.record import reduce
 from support import read_csv, sifter
@@ -18,7 +20,8 @@ def test_the_truth_table_describes_every_file(night):
     assert {row["kind"] for row in truth} == {"pulsar", *NONPULSAR_KINDS}
     assert {int(row["beam"]) for row in truth} == set(range(1, 20))
     for row in truth[::20]:
-        header = read_candidate(night / row["path"]).header
+        candidate = read_candidate(night / row["path"])
+        header = candidate.header._replace(period_s=candidate.file_period_s, dm=candidate.file_dm)
         for name in ("period_s", "dm", "beam", "mjd", "ra_deg", "dec_deg"):
             assert getattr(header, name) == pytest.approx(float(row[name]), abs=1e-6)
 
@@ -40,13 +43,25 @@ def test_a_seed_gives_the_same_files_at_any_worker_count(tmp_path):
     assert "not empty" in sifter("simulate", "--out", tmp_path / "a", status=1).stderr
 
 
-def test_files_hold_the_planes_that_training_sees():
+def test_files_hold_the_cubes_that_training_sees():
     night = plan_night(60, seed=3)
     for index in range(60):
         rng = night.generator(index)
         name, scene, pointing, _ = night.draw(rng, index)
-        from_file = reduce(align(pfd.parse(memoryview(bytearray(to_pfd(rng, scene, pointing, name))))))
-        np.testing.assert_allclose(from_file["evidence"], reduce(to_fold(scene))["evidence"], atol=2e-3)
+        for_training = to_fold_with_cube(deepcopy(rng), scene)
+        from_file = align(pfd.parse(memoryview(bytearray(to_pfd(rng, scene, pointing, name)))))
+        np.testing.assert_allclose(reduce(from_file)["evidence"], reduce(for_training)["evidence"], atol=2e-3)
+
+
+def test_a_cube_holds_the_planes_of_its_scene():
+    night = plan_night(20, seed=3)
+    for index in range(20):
+        rng = night.generator(index)
+        scene = night.draw(rng, index).scene
+        profiles, _, delays = to_fold_with_cube(rng, scene).cube
+        spectra = np.fft.rfft(profiles)[..., 1:-1] * np.exp(2j * np.pi * np.outer(delays, np.arange(1, 32)) / 64)
+        for axis, plane in ((1, to_fold(scene).time_phase), (0, to_fold(scene).freq_phase)):
+            np.testing.assert_allclose(spectra.sum(axis=axis), np.fft.rfft(plane)[:, 1:-1], atol=1e-6)
 
 
 def test_pulsars_have_about_the_stated_snr_and_noise_is_searched():

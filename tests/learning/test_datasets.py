@@ -84,8 +84,8 @@ def test_arrays_are_read_once_their_band_is_known(tmp_path):
     with pytest.raises(SifterError, match="--band"):
         labels_in(tmp_path)
     assert labels_in(tmp_path, band=(1051, 1499)) == LABELS
-    planes = load_dataset([tmp_path], (1051, 1499), workers=1).records["planes"]
-    assert np.array_equal(planes, [candidate.planes for candidate in candidates.values()])
+    records = load_dataset([tmp_path], (1051, 1499), workers=1).records
+    np.testing.assert_allclose(records["file_snr"], [candidate.file_snr for candidate in candidates.values()])
 
 
 @pytest.mark.parametrize(

@@ -88,7 +88,8 @@ def test_fine_tuning_follows_a_correction_keeps_what_was_learnt_and_compares(bun
     assert re.fullmatch(r"(Switch|Keep the old|Too few labels).* mends \d+ .* breaks \d+.*", printed.splitlines()[-1])
     records = join_rows([reduce(Reader().read(str(path))[1]) for path in (corrected, alike)])
     assert list(stages.judge(bundle, records)["verdict"]) == ["accept", "accept"]
-    assert list(stages.judge(tuned, records)["verdict"]) == ["reject", "reject"]
+    assert stages.judge(tuned, records)["score"].max() < 0.1
+    assert set(stages.judge(tuned, records)["verdict"]) == {"review"}  # No model may reject so bright a pulsar.
     assert roc_auc_score(examples.is_pulsar, stages.score(tuned, examples.records)) > 0.98
 
 

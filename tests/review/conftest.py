@@ -41,7 +41,7 @@ def records():
         if snr:
             scene = pulsar_scene(rng, setup, draw_pulsar(np.random.default_rng(1), RECEIVER, False), Fraction(1), snr)
         made.append(reduce(to_fold(scene, Pointing("Simulated", "", 60000 + ra_deg / 360, ra_deg, -20, 3))))
-        made[-1]["snr"] = snr or 5
+        made[-1]["snr"], made[-1]["dm"] = snr or 5, dm
     return np.concatenate(made)
 
 

@@ -1,3 +1,4 @@
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +34,9 @@ def test_a_pulsars_detections_become_one_named_source(rows, name, files):
     own = [(label, row) for label, row in rows if label["pulsar"] == name and label["label"] == "pulsar"]
     assert len(own) == files
     assert len({row["source_id"] for _, row in own}) == 1
-    assert all((row["known_pulsar"], row["period_ratio"]) == (name, label["period_ratio"]) for label, row in own)
+    for label, row in own:
+        filed_ratio = Fraction(row["period_ratio"]) * round(float(row["period_multiple"]))
+        assert (row["known_pulsar"], filed_ratio) == (name, Fraction(label["period_ratio"]))
 
 
 def test_the_four_pulsars_of_m5_stay_four(rows):
