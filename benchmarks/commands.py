@@ -48,6 +48,7 @@ def time_all(night: Path, count: int, fresh) -> dict[str, float]:
         "show": ("show", out, source, "--out", fresh().with_suffix(".png")),
         "evaluate": ("evaluate", night),
         "train": ("train", night, "--out", model),
+        "rejudge": ("rejudge", replayed, "--model", model),
         "change-model": ("change-model", recorded, "--model", model),
         "simulate, a tenth as many": ("simulate", "--archive", fresh(), "-n", count // 10, "--seed", SEED),
     }

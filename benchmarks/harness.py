@@ -94,7 +94,7 @@ def read_plainly(paths: list[Path], clock: Callable[[], float] = time.process_ti
     return min(times)
 
 
-def check_verdicts(night: Path, out: Path, least_recall: float = 0.9, most_false: float = 0.005) -> str:
+def check_verdicts(night: Path, out: Path, least_recall=0.9, most_false=0.005, passing="accept") -> str:
     """Ends the benchmark unless each candidate has one verdict, and the verdicts are good."""
 
     def rows(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
@@ -105,10 +105,10 @@ def check_verdicts(night: Path, out: Path, least_recall: float = 0.9, most_false
     verdicts = [(name, row["verdict"]) for name, row in rows(out / "verdicts.csv")]
     if sorted(truth) != sorted(name for name, _ in verdicts):
         sys.exit(f"{len(truth):,} candidates have {len(verdicts):,} verdicts")
-    accepted = [truth[name] for name, verdict in verdicts if verdict == "accept"]
+    accepted = [truth[name] for name, verdict in verdicts if verdict == passing]
     bright, found = (sum(label == "pulsar" and snr >= 12 for label, snr in some) for some in (truth.values(), accepted))
     false = sum(label != "pulsar" for label, _ in accepted)
-    summary = f"{found:,} of {bright:,} pulsar folds from S/N 12 accepted, and {false:,} others"
+    summary = f"{found:,} of {bright:,} pulsar folds from S/N 12 got `{passing}`, and {false:,} others"
     if found < least_recall * bright or false > most_false * len(truth) + 2:
         sys.exit(f"poor verdicts: {summary}")
     return summary

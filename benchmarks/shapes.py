@@ -81,7 +81,7 @@ def timed(clock: Callable[[], float], work: Callable[..., object], *given: objec
     return clock() - started
 
 
-def report(label: str, night: Path, fresh: Callable[[], Path], **limits: float) -> None:
+def report(label: str, night: Path, fresh: Callable[[], Path], **limits) -> None:
     paths = sorted(path for path in night.iterdir() if path.name != "truth.csv")
     ms = 1e3 / len(paths)
     sifter.sift(night, out := fresh(), workers=1)
@@ -167,8 +167,9 @@ def main() -> None:
             # A slow pulsar's pulse is far narrower than one of 8 bins, and loses most of its S/N in them.
             report(label, night_of_files(folder, count, *shape), fresh, least_recall=0.9 if shape[2] > 8 else 0.5)
         night = night_of_files(folder, 2048, *CONVERTED)
-        # Without a band, steady interference cannot be told from a pulsar.
-        report("one sub-band", converted(night, fresh(), "", as_time_series), fresh, least_recall=0.7, most_false=0.05)
+        # Without a band, steady interference cannot be told from a pulsar, and both go to review.
+        series = converted(night, fresh(), "", as_time_series)
+        report("one sub-band", series, fresh, least_recall=0.7, most_false=0.1, passing="review")
         report(".phcx.gz", converted(night, fresh(), ".phcx.gz", as_phcx), fresh)
     if options.real:
         report_real(options.real)

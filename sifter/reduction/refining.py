@@ -63,12 +63,12 @@ def _describe(header: Header, alignment: Alignment, multiple: int, masked: float
     derivative, stretch, jerk = header.period_derivative, 1 / multiple, math.nan
     if alignment.track.any() and duration_s > 0:
         cubic = legendre_curves(len(alignment.track))[:4].T
-        _, slope, bend, twist = np.linalg.lstsq(cubic, alignment.track)[0].tolist()
+        _, slope, bend, twist = np.linalg.lstsq(cubic, alignment.track)[0].round(12).tolist()
         gained = (2 * slope - 6 * bend) * period_s / duration_s  # This is the frequency's change, as a share of it.
         if abs(gained) < 0.5:  # More would take an observation of only a few turns.
             stretch /= 1 + gained
             derivative = np.nan_to_num(derivative) - 12 * bend * (period_s / duration_s) ** 2
-            jerk = -_LIGHT_M_S * 120 * twist * period_s / duration_s**3
+            jerk = -_LIGHT_M_S * 120 * twist * period_s / duration_s**3 if twist else math.nan
     least_error = _LEAST_ERROR_BINS / alignment.time_phase.shape[1]
     slope_error, bend_error = (math.hypot(error, least_error) for error in alignment.track_errors[1:3].tolist())
     refinement = Refinement(
