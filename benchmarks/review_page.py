@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from playwright.sync_api import sync_playwright
 
-from sifter.store.labels import undo_label
+from sifter.store import reviews
 
 REVIEWER, OPENINGS, STEPS = "benchmark", 5, 50
 QUIET = ["--disable-background-networking", "--disable-component-update"]
@@ -54,7 +54,10 @@ def main():
             openings, steps = time_page(browser, url)
         finally:
             server.terminate()
-            while undo_label(folder, REVIEWER):
+            for (action,) in reviews.read(
+                folder, "SELECT action FROM labels WHERE reviewer = ? AND NOT undone", REVIEWER
+            ):
+                reviews.undo(folder, REVIEWER, action)
                 labels += 1
     assert labels == STEPS, f"{labels} labels were saved"
     for name, part in (("opening", openings), ("next", steps[:STEPS]), ("label and next", steps[STEPS:])):

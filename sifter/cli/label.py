@@ -29,8 +29,9 @@ def label(
     from sifter.formats.candyjar import read_labels
     from sifter.store.database import connect, sole_writer
     from sifter.store.label_import import import_labels
-    from sifter.store.labels import CLASSES, check_reviewer
+    from sifter.store.labels import CLASSES
     from sifter.store.reports import write_reports
+    from sifter.store.reviews import check_reviewer
 
     unmatched = 0
     with connect(folder) as connection:
@@ -55,7 +56,7 @@ def label(
 
 def _name_after(file: Path) -> str:
     """Each file is a reviewer of its own, so that one person's labels cannot overrule another's."""
-    from sifter.store.labels import MAX_REVIEWER_LENGTH
+    from sifter.store.reviews import MAX_REVIEWER_LENGTH
 
     path = Path(os.path.abspath(file))
     return plain(f"{path.parent.name}/{path.stem.removesuffix('_full')}")[-MAX_REVIEWER_LENGTH:]

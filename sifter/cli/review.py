@@ -34,7 +34,7 @@ def review(
     from sifter.review.server import create_app, listen, serve
     from sifter.store.database import connect
     from sifter.store.knowledge import read_knowledge_files, save_knowledge
-    from sifter.store.labels import check_reviewer
+    from sifter.store.reviews import check_reviewer
 
     name = check_reviewer(os.environ.get("USER") or "reviewer" if reviewer is None else reviewer)
     with connect(folder):

@@ -19,7 +19,7 @@ from sifter.review.access import HEADERS, Access
 from sifter.review.dossier import compile_dossier
 from sifter.review.live import LiveSources
 from sifter.review.space import sample_night
-from sifter.store import candidates, labels
+from sifter.store import candidates, labels, reviews
 from sifter.store.candidates import Stored
 from sifter.store.database import Connection, connect
 from sifter.store.handover import count_earlier_verdicts
@@ -44,6 +44,7 @@ class _NewLabel(_Reviewer):
 def create_app(folder: Path, reviewer: str, access: Access) -> FastAPI:
     """`reviewer` is the name that a browser starts with."""
     live = LiveSources(folder)
+    given: list[tuple[str, str]] = []
     app = FastAPI(docs_url=None, redoc_url=None, openapi_url=None)
     _add_guards(app, access)
     _add_page(app)
@@ -110,12 +111,14 @@ def create_app(folder: Path, reviewer: str, access: Access) -> FastAPI:
     def add_label(new: _NewLabel) -> Response:
         with connect(folder) as connection:
             found = find(connection, new.candidate)
-        labels.add_label(folder, new.reviewer, found.id, found.path, new.label, new.best)
+        given.append((found.id, labels.add_label(folder, new.reviewer, found.id, found.path, new.label, new.best)))
         return JSONResponse({"candidate": found.id})
 
     @app.post("/api/undo")
     def undo(request: _Reviewer) -> Response:
-        return JSONResponse({"candidate": labels.undo_label(folder, request.reviewer), "labels": all_labels()})
+        identity, action = given.pop() if given else (None, "")
+        reviews.undo(folder, request.reviewer, action)
+        return JSONResponse({"candidate": identity, "labels": all_labels()})
 
     return app
 

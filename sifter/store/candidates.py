@@ -99,6 +99,13 @@ def numbered(connection: sqlite3.Connection, numbers: Iterable[int]) -> dict[int
     return {candidate.number: candidate for candidate in found}
 
 
+def locate(connection: sqlite3.Connection, ids: Iterable[str]) -> dict[str, tuple[int, str]]:
+    """The number and path of each of these candidates that the store holds."""
+    query = "SELECT id, number, path FROM candidates WHERE id IN (SELECT value FROM json_each(?))"
+    rows = connection.execute(query, (json.dumps(list(ids)),))
+    return {identity: (number, os.fsdecode(path)) for identity, number, path in rows}
+
+
 def newest_model(connection: sqlite3.Connection) -> str | None:
     """The model of the verdict that was stored last."""
     row = connection.execute("SELECT model FROM candidates ORDER BY number DESC LIMIT 1").fetchone()

@@ -1,19 +1,19 @@
-"""Reviewers' labels. They have their own database and go by candidate id, so they outlive any store or grouping."""
+"""Reviewers' labels, and what they say of sources.
+
+A label belongs to the fold that was on show. Only a later label by the same reviewer on the same fold replaces it.
+"""
 
 import os
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from sifter.base.errors import SifterError
-from sifter.store.database import connect, open_database
+from sifter.store import candidates, reviews
+from sifter.store.database import connect
 from sifter.store.sources import Grouping, current_grouping
-
-LABELS = "labels.sqlite"
-MAX_REVIEWER_LENGTH = 80
 
 
 class LabelClass(NamedTuple):
@@ -24,6 +24,7 @@ class LabelClass(NamedTuple):
 
 
 TIER_1, TIER_2, UNLABELLED = "T1_CAND", "T2_CAND", "UNCAT"
+TIERS = (TIER_1, TIER_2)
 CLASSES = (
     LabelClass("RFI", "Y", "Interference", False),
     LabelClass("NOISE", "U", "Noise", False),
@@ -33,27 +34,17 @@ CLASSES = (
     LabelClass("NB_PSR", "N", "Known, off beam", True),
     LabelClass(UNLABELLED, "R", "Reset", None),
 )
-_IS_PULSAR = {label.name: label.is_pulsar for label in CLASSES}
-_BY_PROMISE = (TIER_1, TIER_2, "KNOWN_PSR", "NB_PSR", "RFI", "NOISE")
+IS_PULSAR = {label.name: label.is_pulsar for label in CLASSES}
+BY_PROMISE = (*TIERS, "KNOWN_PSR", "NB_PSR", "RFI", "NOISE")
 _IMPORTED = ""  # This stands for `best` in a label from CandyJar, which shows candidates and knows of no sources.
-_INSERT = "INSERT INTO labels (reviewer, candidate, path, label, best) VALUES (?, ?, ?, ?, ?)"
 
-# Step n takes the database from version n to n + 1. A released step is never edited.
-_MIGRATIONS = (
-    """
-    -- Every label ever given. A later one overrules an earlier one.
-    CREATE TABLE labels (
-        number INTEGER PRIMARY KEY,
-        reviewer TEXT NOT NULL,
-        candidate TEXT NOT NULL,
-        path BLOB NOT NULL,
-        label TEXT NOT NULL,
-        best TEXT,  -- The best member of the candidate's source at the time.
-        utc TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ')),
-        undone INTEGER NOT NULL DEFAULT 0
-    );
-    """,
-)
+
+class Seen(NamedTuple):
+    """A fold that is being labelled."""
+
+    id: str
+    path: str
+    best: str | None = None  # The best member of its source at the time, if it was in one.
 
 
 class Label(NamedTuple):
@@ -61,10 +52,11 @@ class Label(NamedTuple):
 
     id: str  # The candidate that the reviewer saw.
     path: str
-    source_id: str  # The candidate's own id if the label is of no source.
+    source_id: str  # The source that holds the candidate now, or the candidate's own id if none does.
     reviewer: str
     label: str
     utc: str
+    whole_source: int  # 1 if the label stands for its source, and 0 if it only marks this member.
 
 
 class TrainingLabel(NamedTuple):
@@ -74,31 +66,19 @@ class TrainingLabel(NamedTuple):
     source: str
 
 
-def has_labels(folder: Path) -> bool:
-    return (folder / LABELS).is_file()
+def add_labels(folder: Path, reviewer: str, folds: Iterable[Seen], label: str, action: str | None = None) -> str:
+    """Label all the folds or none. Returns the action, by which they are undone together."""
+    if label not in IS_PULSAR:
+        raise SifterError(f"{label[:40]!r} is not a label: choose from {', '.join(IS_PULSAR)}")
+    return reviews.record(folder, "labels", reviewer, [_row(fold, label) for fold in folds], action)
 
 
-@contextmanager
-def _writing(folder: Path) -> Iterator[sqlite3.Connection]:
-    with open_database(folder / LABELS, _MIGRATIONS) as labels:
-        labels.execute("PRAGMA synchronous = FULL")  # People's work cannot be run again.
-        with labels:
-            yield labels
+def add_label(folder: Path, reviewer: str, identity: str, path: str, label: str, best: str | None = None) -> str:
+    return add_labels(folder, reviewer, [Seen(identity, path, best)], label)
 
 
-def check_reviewer(reviewer: str) -> str:
-    reviewer = reviewer.strip()
-    if not (0 < len(reviewer) <= MAX_REVIEWER_LENGTH and reviewer.isprintable()):
-        raise SifterError(f"a reviewer's name must be 1 to {MAX_REVIEWER_LENGTH} printable characters")
-    return reviewer
-
-
-def add_label(folder: Path, reviewer: str, identity: str, path: str, label: str, best: str | None = None) -> None:
-    if label not in _IS_PULSAR:
-        raise SifterError(f"{label[:40]!r} is not a label: choose from {', '.join(_IS_PULSAR)}")
-    row = check_reviewer(reviewer), identity, os.fsencode(path), label, best
-    with _writing(folder) as labels:
-        labels.execute(_INSERT, row)
+def _row(fold: Seen, label: str) -> dict[str, object]:
+    return {"candidate": fold.id, "path": os.fsencode(fold.path), "label": label, "best": fold.best}
 
 
 def add_imported_labels(folder: Path, reviewer: str, given: Sequence[tuple[str, str, str]]) -> tuple[int, int]:
@@ -106,70 +86,78 @@ def add_imported_labels(folder: Path, reviewer: str, given: Sequence[tuple[str, 
 
     Returns how many were added, and how many of those changed an earlier import's label.
     """
-    if not given:
-        return 0, 0
-    with _writing(folder) as labels:
-        query = "SELECT candidate, label FROM labels WHERE reviewer = ? AND best = ? AND NOT undone ORDER BY number"
-        earlier = dict(labels.execute(query, (reviewer, _IMPORTED)))
-        new = [(identity, path, label) for identity, path, label in given if earlier.get(identity) != label]
-        labels.executemany(_INSERT, ((reviewer, i, os.fsencode(path), label, _IMPORTED) for i, path, label in new))
-    return len(new), sum(identity in earlier for identity, _, _ in new)
-
-
-def undo_label(folder: Path, reviewer: str) -> str | None:
-    """Take back a reviewer's last label. Returns its candidate's id, or None if none is left."""
-    query = """UPDATE labels SET undone = 1
-               WHERE number = (SELECT max(number) FROM labels WHERE reviewer = ? AND NOT undone) RETURNING candidate"""
-    with _writing(folder) as labels:
-        undone = labels.execute(query, (check_reviewer(reviewer),)).fetchall()
-    return str(undone[0][0]) if undone else None
+    query = "SELECT candidate, label FROM labels WHERE reviewer = ? AND best = ? AND NOT undone ORDER BY number"
+    earlier = dict(reviews.read(folder, query, reviewer, _IMPORTED))
+    new = [
+        (Seen(identity, path, _IMPORTED), label) for identity, path, label in given if earlier.get(identity) != label
+    ]
+    if new:
+        reviews.record(folder, "labels", reviewer, [_row(fold, label) for fold, label in new], None)
+    return len(new), sum(fold.id in earlier for fold, _ in new)
 
 
 def standing_labels(connection: sqlite3.Connection, folder: Path, grouping: Grouping) -> list[Label]:
-    """Oldest first. A reviewer's label on any member is the source's, and overrules their other labels on it.
-
-    But a source that was dismissed comes back unlabelled when a better member arrives: the faint detection that
-    looked like noise may have been a pulsar's. The label then stays with that detection alone. Imported labels
-    were each given to one candidate, so one overrules only what that reviewer had said of the same candidate.
-    """
-    if not has_labels(folder):
+    """Each reviewer's last label on each fold, oldest first."""
+    query = """SELECT candidate, path, reviewer, label, best, utc FROM labels
+               WHERE number IN (SELECT max(number) FROM labels WHERE NOT undone GROUP BY candidate, reviewer)
+               AND label != ? ORDER BY number"""
+    rows = reviews.read(folder, query, UNLABELLED)
+    if not rows:
         return []
-    with open_database(folder / LABELS, _MIGRATIONS) as labels:
-        query = "SELECT candidate, path, reviewer, label, best, utc FROM labels WHERE NOT undone ORDER BY number DESC"
-        rows = labels.execute(query).fetchall()
-    members = grouping.by_member()
-    newest: dict[tuple[str, str], str] = {}  # Each reviewer's newest label on each source.
-    standing: dict[tuple[str, str], Label] = {}
-    for identity, path, reviewer, label, best, utc in rows:
-        stored = connection.execute("SELECT number, path FROM candidates WHERE id = ?", (identity,)).fetchone()
-        number, path = stored or (-1, path)
-        listed = members[number][0] if number in members else None
-        key = listed.id if listed else identity
-        if best != _IMPORTED:
-            newest.setdefault((key, reviewer), label)
-        if label == UNLABELLED or label != newest.get((key, reviewer), label):
-            newest[key, reviewer] = UNLABELLED  # This label is overruled, and so is every older one.
-            continue
-        has_better_member = listed is not None and listed.best.id not in (identity, best)
-        if has_better_member and not _IS_PULSAR[label]:
-            key = identity
-        standing.setdefault((identity, reviewer), Label(identity, os.fsdecode(path), key, reviewer, label, utc))
-    return list(standing.values())[::-1]
+    members, located = grouping.by_member(), candidates.locate(connection, {row[0] for row in rows})
+    standing = []
+    for identity, path_then, reviewer, label, best_then, utc in rows:
+        number, path = located.get(identity, (-1, os.fsdecode(path_then)))
+        source_id, best_now = identity, identity
+        if number in members:
+            listed, _ = members[number]
+            source_id, best_now = listed.id, listed.best.id
+        whole_source = _stands_for_source(
+            label, is_best=best_now == identity, was_best=best_then in (None, _IMPORTED, identity)
+        )
+        standing.append(Label(identity, path, source_id, reviewer, label, utc, int(whole_source)))
+    return standing
 
 
-def by_source(labels: list[Label]) -> dict[str, dict[str, str]]:
-    """Each source's label by reviewer. Of imported labels that differ between its members, the most promising."""
+def _stands_for_source(label: str, is_best: bool, was_best: bool) -> bool:
+    """A tier on any member stands for the source, and so does any label on the best member.
+
+    When a better member arrives, a known pulsar is still that pulsar. But a source that was dismissed is open again,
+    since the faint fold that looked like noise may have been a pulsar's.
+    """
+    return label in TIERS or is_best or (was_best and bool(IS_PULSAR[label]))
+
+
+def by_source(labels: Iterable[Label]) -> dict[str, dict[str, str]]:
+    """Each labelled source's label by reviewer: the most promising of those that stand for it."""
     found: dict[str, dict[str, str]] = defaultdict(dict)
     for label in labels:
-        given = found[label.source_id]
-        given[label.reviewer] = min(label.label, given.get(label.reviewer, label.label), key=_BY_PROMISE.index)
+        if label.whole_source:
+            given = found[label.source_id]
+            given[label.reviewer] = min(label.label, given.get(label.reviewer, label.label), key=BY_PROMISE.index)
     return dict(found)
 
 
+def tiered_folds(labels: Sequence[Label]) -> dict[str, list[Label]]:
+    """Every fold that anyone has put in a tier, tier 1 first, by its id. Each comes with all the labels on it."""
+    found: dict[str, list[Label]] = {label.id: [] for tier in TIERS for label in labels if label.label == tier}
+    for label in labels:
+        if label.id in found:
+            found[label.id].append(label)
+    return found
+
+
+def agreed_labels(labels: Sequence[Label]) -> list[TrainingLabel]:
+    """The labelled folds, unless reviewers differ on whether the fold, or its source, is a pulsar."""
+    opinions = defaultdict(set)
+    for label in labels:
+        opinions[label.id].add(IS_PULSAR[label.label])
+    for source_id, given in by_source(labels).items():
+        opinions[source_id].update(IS_PULSAR[name] for name in given.values())
+    agreed = (it for it in labels if len(opinions[it.id]) == 1 and len(opinions[it.source_id]) <= 1)
+    return sorted({TrainingLabel(it.id, it.path, bool(IS_PULSAR[it.label]), it.source_id) for it in agreed})
+
+
 def training_labels(folder: Path) -> list[TrainingLabel]:
-    """The candidates that reviewers saw and labelled, but for sources that some call a pulsar and others do not."""
     with connect(folder) as connection:
-        labels = standing_labels(connection, folder, current_grouping(connection, folder))
-    opinions = {source: {_IS_PULSAR[name] for name in given.values()} for source, given in by_source(labels).items()}
-    agreed = (label for label in labels if len(opinions[label.source_id]) == 1)
-    return sorted({TrainingLabel(it.id, it.path, bool(_IS_PULSAR[it.label]), it.source_id) for it in agreed})
+        return agreed_labels(standing_labels(connection, folder, current_grouping(connection, folder)))

@@ -6,8 +6,9 @@ from sources.handmade import add_to_store
 from sifter.pipeline.records import load_record
 from sifter.store import candidates
 from sifter.store.database import connect
-from sifter.store.labels import add_label, training_labels, undo_label
+from sifter.store.labels import add_label, training_labels
 from sifter.store.reports import write_reports
+from sifter.store.reviews import undo
 from support import SYNTHETIC, read_csv, sifter
 
 
@@ -16,7 +17,7 @@ def label(folder):
     def give(reviewer, name, label):
         with connect(folder) as connection:
             candidate = candidates.find_path(connection, f"/night/{name}.pfd")
-        add_label(folder, reviewer, candidate.id, candidate.path, label)
+        return add_label(folder, reviewer, candidate.id, candidate.path, label)
 
     return give
 
@@ -39,15 +40,15 @@ def test_training_gets_what_was_seen_unless_reviewers_disagree(folder, label, re
         assert (load_record(connection, rows["first"].id)["planes"] == records["planes"][0]).all()
 
 
-def test_a_later_label_overrules_the_source_and_undo_goes_back_one_reviewer_at_a_time(folder, label):
-    label("ada", "first", "RFI")
-    label("ada", "first_again", "T1_CAND")
-    label("ada", "first", "UNCAT")
-    label("bo", "third", "NOISE")
+def test_a_label_is_replaced_only_on_its_own_fold_and_undo_brings_the_earlier_one_back(folder, label):
+    actions = [label("ada", *given) for given in (("first", "RFI"), ("first_again", "T1_CAND"), ("first", "UNCAT"))]
+    undo(folder, "ada", label("bo", "third", "NOISE"))  # It is not hers to undo.
     history = [for_training(folder)]
-    while undo_label(folder, "ada"):
+    for action in reversed(actions):
+        undo(folder, "ada", action)
         history.append(for_training(folder))
-    assert history == [{"third": False} | mine for mine in ({}, {"first_again": True}, {"first": False}, {})]
+    expected = {"first_again": True}, {"first": False, "first_again": True}, {"first": False}, {}
+    assert history == [{"third": False} | mine for mine in expected]
 
 
 @pytest.mark.parametrize(("given", "carried"), [("T1_CAND", "T1_CAND"), ("NOISE", "")])

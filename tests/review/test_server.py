@@ -11,7 +11,7 @@ from sifter.formats.files import Reader
 from sifter.reduction.record import SCALARS, reduce
 from sifter.review.access import Access
 from sifter.review.server import create_app, listen
-from sifter.store.labels import has_labels
+from sifter.store.reviews import has_labels
 from support import SYNTHETIC
 
 
