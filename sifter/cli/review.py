@@ -34,9 +34,9 @@ def review(
     from sifter.review.server import create_app, listen, serve
     from sifter.store.database import connect
     from sifter.store.knowledge import read_knowledge_files, save_knowledge
-    from sifter.store.reviews import check_reviewer
+    from sifter.store.reviews import reviewer_or_login
 
-    name = check_reviewer(os.environ.get("USER") or "reviewer" if reviewer is None else reviewer)
+    name = reviewer_or_login(reviewer)
     with connect(folder):
         is_given = catalog or birdies or pointings
         knowledge = read_knowledge_files(folder, catalog or (), birdies or (), pointings) if is_given else {}

@@ -12,6 +12,7 @@ import numpy as np
 
 from sifter.base.arrays import Bytes, Floats, Records
 from sifter.base.errors import SifterError
+from sifter.base.text import plain
 from sifter.reduction.record import RECORD
 from sifter.scoring.verdicts import REJECT
 from sifter.store.schema import DETAILS
@@ -163,4 +164,13 @@ def archive_folders(connection: sqlite3.Connection) -> list[Path]:
 def find_path(connection: sqlite3.Connection, path: str) -> Stored | None:
     """By the path that it had when it was read; the newest, if the file was rewritten."""
     found = _select(connection, "WHERE path = ? ORDER BY number DESC LIMIT 1", os.fsencode(os.path.abspath(path)))
+    return found[0] if found else None
+
+
+def find_name(connection: sqlite3.Connection, name: str) -> Stored | None:
+    """By the end of its path, such as the file's bare name."""
+    ending = os.fsencode(os.sep + name)
+    found = _select(connection, "WHERE substr(path, -length(?1)) = ?1 LIMIT 2", ending)
+    if len(found) > 1:
+        raise SifterError(f"several candidates are named {plain(name)}: give the path, or the id")
     return found[0] if found else None

@@ -89,6 +89,10 @@ def check_reviewer(reviewer: str) -> str:
     return reviewer
 
 
+def reviewer_or_login(reviewer: str | None) -> str:
+    return check_reviewer((os.environ.get("USER") or "reviewer") if reviewer is None else reviewer)
+
+
 def read(folder: Path, query: str, *values: object) -> list[Any]:
     """The rows of a query. A folder in which nothing has been reviewed has none."""
     if not has_labels(folder):
