@@ -1,7 +1,7 @@
 """Read and write PRESTO's lists of interference: `.birds` and `.zaplist`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from sifter.formats.delimited import Row, Table, is_number, read_text
 MAX_BIRDIES = 100_000  # Each harmonic counts as one.
 _MAX_BYTES = 8 << 20
 _HIGHEST_HZ = 1e12
+_HARMLESS_HZ = 1e6  # This is the Nyquist frequency of samples of half a microsecond, so no search reaches it.
 _OTHER_COLUMNS = re.compile(r"width.*freq|period.*width", re.IGNORECASE)
 
 
@@ -73,10 +74,24 @@ def _split(line: str) -> list[str]:
     return [cell for cell in cells if cell][:6]  # One too many is enough to refuse the line.
 
 
-def format_zaplist(birdies: Iterable[tuple[float, float]]) -> str:
-    """A list for PRESTO's `zapbirds`, from topocentric frequencies and widths in Hz."""
-    lines = (f"{frequency_hz:22.9f}{width_hz:22.9f}\n" for frequency_hz, width_hz in birdies)
-    return (
-        f"# Periods that recur across the sky at unrelated DMs. Topocentric.\n#{'Freq':>21}{'Width':>22}\n"
-        + "".join(lines)
+def format_zaplist(birdies: Iterable[Sequence[float]]) -> str:
+    """A list for PRESTO, from each birdie's topocentric frequency, its width in Hz and its count of harmonics.
+
+    `zapbirds -zap` reads only a frequency and a width, so each harmonic has a line. A signal that wanders does so n
+    times as far in its nth harmonic.
+    """
+    zapped = sorted(
+        (n * frequency_hz, n * width_hz)
+        for frequency_hz, width_hz, *harmonics in birdies
+        for n in range(1, int(max(harmonics, default=1)) + 1)
     )
+    lines = ["# Frequencies that recur across the sky at unrelated DMs, and their harmonics. Topocentric."]
+    if not zapped:
+        lines.append("# None was found. PRESTO cannot read an empty list, so this one zaps beyond any spectrum.")
+        zapped = [(_HARMLESS_HZ, 1.0)]
+    if len(zapped) == 1:
+        lines.append("# The line is given twice, since accelsearch needs two.")
+        zapped *= 2
+    lines.append(f"#{'Freq (Hz)':>21}{'Width (Hz)':>22}")
+    lines += (f"{frequency_hz:22.9f}{width_hz:22.9f}" for frequency_hz, width_hz in zapped)
+    return "".join(f"{line}\n" for line in lines)

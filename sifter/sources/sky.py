@@ -5,12 +5,15 @@ import math
 import numpy as np
 
 from sifter.base.arrays import Bools, Floats
+from sifter.formats.beam_width import BeamWidth
 from sifter.formats.delimited import Row, Table, is_blank, is_number
 from sifter.formats.positions import check_position, parse_position
 
 _OBLIQUITY = math.radians(23.4392794)
 _DIGITS = 12 + 34 / 60 + 56.789 / 3600  # 12:34:56.789, which some back ends write when they have no position.
 _DIGITS_RA_DEG, _DIGITS_DEC_DEG = 0.005, 0.0005  # They may round it to whole seconds of time or of arc.
+_USUAL_BEAM = BeamWidth(0.24, 1400.0)  # That of a 64 m dish. Headers do not give the beam's size.
+_USUAL_BAND_MHZ = (100, 5000)  # Outside this band, that beam is taken as it is at the band's edge.
 
 POSITION_COLUMNS = {
     "ra": ("raj", "raj2000", "rahms", "rightascension"),
@@ -38,6 +41,15 @@ def is_placeholder(ra_deg: Floats, dec_deg: Floats) -> Bools:
     digits = (abs(ra_deg - 15 * _DIGITS) < _DIGITS_RA_DEG) & (abs(abs(dec_deg) - _DIGITS) < _DIGITS_DEC_DEG)
     unknown: Bools = ~((abs(ra_deg) <= 360) & (abs(dec_deg) <= 90)) | ((ra_deg == 0) & (dec_deg == 0)) | digits
     return unknown
+
+
+def beam_width_deg(beam: BeamWidth | None, centre_mhz: Floats) -> Floats:
+    """The beam's full width at half maximum at each frequency. Without `beam` it is a guess, which sets a scale."""
+    if beam is None:
+        beam, centre_mhz = _USUAL_BEAM, np.clip(centre_mhz, *_USUAL_BAND_MHZ)
+    if beam.at_mhz is None:
+        return np.full(np.shape(centre_mhz), beam.width_deg)
+    return beam.width_deg * beam.at_mhz / np.where(centre_mhz > 0, centre_mhz, beam.at_mhz)
 
 
 def from_ecliptic(longitude_deg: float, latitude_deg: float) -> tuple[float, float]:

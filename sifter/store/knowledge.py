@@ -1,12 +1,14 @@
-"""The catalogues, birdies and pointings given to a result folder. It keeps their content, not just their paths."""
+"""The catalogues, birdies, pointings and beam width given to a result folder. It keeps the files' content."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from sifter.base.errors import SifterError
 from sifter.base.text import printable
+from sifter.formats.beam_width import BeamWidth, parse_beam_width
 from sifter.sources.birdies import Birdie, read_birdies
 from sifter.sources.catalogue import Pulsar, find_installed, read_catalogue
 from sifter.sources.pointings import Pointing, read_pointings
@@ -16,14 +18,23 @@ KNOWLEDGE = "knowledge.json"
 _VERSION = 1
 
 
-class Knowledge(NamedTuple):
+@dataclass(frozen=True)
+class Knowledge:
     catalogues: dict[str, list[Pulsar]]  # The keys here and in `birdies` are the paths of the files that were given.
     birdies: dict[str, list[Birdie]]
     pointings: list[Pointing]
+    beam_width: BeamWidth | None
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.catalogues, self.birdies, self.pointings))
 
 
 def read_knowledge_files(
-    folder: Path, catalogs: Sequence[Path] = (), birdies: Sequence[Path] = (), pointings: Path | None = None
+    folder: Path,
+    catalogs: Sequence[Path] = (),
+    birdies: Sequence[Path] = (),
+    pointings: Path | None = None,
+    beam_width: str | None = None,
 ) -> dict[str, Any]:
     """Read and check the files, without writing anything. Returns the changes for `save_knowledge`.
 
@@ -40,6 +51,8 @@ def read_knowledge_files(
         changes["birdies"] = {_name(path): read_birdies(path) for path in birdies}
     if pointings:
         changes["pointings"] = read_pointings(pointings)
+    if beam_width is not None:
+        changes["beam_width"] = parse_beam_width(beam_width)
     return changes
 
 
@@ -61,6 +74,7 @@ def _read(folder: Path) -> tuple[dict[str, Any], Knowledge]:
             {name: [Pulsar(*row) for row in rows] for name, (_, rows) in content.get("catalogues", {}).items()},
             {name: [Birdie(*row) for row in rows] for name, rows in content.get("birdies", {}).items()},
             [Pointing(*row) for row in content.get("pointings", ())],
+            BeamWidth(*content["beam_width"]) if "beam_width" in content else None,
         )
     except (Damaged, AttributeError, TypeError, ValueError):
         raise SifterError(

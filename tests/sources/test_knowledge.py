@@ -13,7 +13,7 @@ from sifter.sources import sky
 from sifter.sources.birdies import format_zaplist, read_birdies
 from sifter.sources.catalogue import read_catalogue
 from sifter.sources.pointings import PointingIndex, read_pointings
-from sifter.store.knowledge import load_knowledge
+from sifter.store.knowledge import load_knowledge, read_knowledge_files, save_knowledge
 
 PSRCAT = """#CATALOGUE made up
 PSRJ     J0600-0030                    ref
@@ -172,10 +172,47 @@ def test_real_birdie_files_are_read_with_their_units(real_data):
     assert [birdie.frequency_hz for birdie in read["Lband.birds"]] == [28.76, 57.52, 60, 120]
 
 
-@given(st.lists(st.tuples(st.floats(1e-3, 1e5), st.floats(0, 1e3)), min_size=1, max_size=5))
+@given(st.lists(st.tuples(st.floats(1e-3, 1e5), st.floats(0, 1e3), st.just(1)), min_size=2, max_size=5))
 def test_an_exported_zaplist_can_be_read_back(tmp_path_factory, birdies):
     (path := tmp_path_factory.getbasetemp() / "made.zaplist").write_text(format_zaplist(birdies))
-    np.testing.assert_allclose([birdie[:2] for birdie in read_birdies(path)], birdies, rtol=0, atol=1e-9)
+    expected = [birdie[:2] for birdie in sorted(birdies)]
+    np.testing.assert_allclose([birdie[:2] for birdie in read_birdies(path)], expected, rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("birdies", "expected"),
+    [
+        ([(50, 0.25, 3), (70, 0.5, 1)], [[50, 0.25], [70, 0.5], [100, 0.5], [150, 0.75]]),
+        ([(50, 0.25, 1)], [[50, 0.25]] * 2),
+        ([], [[1e6, 1]] * 2),
+    ],
+)
+def test_a_zaplist_has_a_line_for_each_harmonic_and_the_two_lines_that_presto_needs(birdies, expected):
+    """PRESTO counts every line that does not begin with #, reads 200 bytes of each, and counts the last one twice."""
+    *lines, end = format_zaplist(birdies).split("\n")
+    assert [list(map(float, line.split())) for line in lines if not line.startswith("#")] == expected
+    assert (end, lines[-1].startswith("#"), max(map(len, lines)) < 199) == ("", False, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected_deg"),
+    [
+        (None, [0.48, 0.24, 0.24]),
+        ("0.5", [0.5, 0.5, 0.5]),
+        ("30 arcmin @ 1.4 GHz", [1, 0.5, 0.5]),
+        ('36"@700', [0.01, 0.005, 0.01]),
+    ],
+)
+def test_a_folder_keeps_the_beams_width_which_scales_if_it_has_a_frequency(tmp_path, text, expected_deg):
+    save_knowledge(tmp_path, read_knowledge_files(tmp_path, beam_width=text))
+    beam = load_knowledge(tmp_path).beam_width
+    assert sky.beam_width_deg(beam, np.array([700, 1400, np.nan])) == pytest.approx(expected_deg)
+
+
+@pytest.mark.parametrize("text", ["", "wide", "-1", "0", "nan", "200", "14m", "0,5", "0.2@1.4", "0.2@"])
+def test_a_beam_width_that_is_unclear_is_refused(tmp_path, text):
+    with pytest.raises(SifterError, match="beam"):
+        read_knowledge_files(tmp_path, beam_width=text)
 
 
 def test_a_pointing_applies_by_the_longest_whole_word_of_a_name_and_by_beam(saved):
@@ -211,6 +248,6 @@ def test_a_folder_keeps_what_it_was_given_until_that_kind_is_given_again(saved, 
     give_knowledge(out, birdies=[saved("60 1", "c")])
     with pytest.raises(SifterError, match="line 1"):
         give_knowledge(out, [saved(DISCOVERIES, "d")], [saved("sixty", "e")])
-    catalogues, birdies, _ = load_knowledge(out)
-    assert [len(pulsars) for pulsars in catalogues.values()] == [2]
-    assert [birdie.frequency_hz for listed in birdies.values() for birdie in listed] == [60]
+    kept = load_knowledge(out)
+    assert [len(pulsars) for pulsars in kept.catalogues.values()] == [2]
+    assert [birdie.frequency_hz for listed in kept.birdies.values() for birdie in listed] == [60]
