@@ -40,9 +40,30 @@ class Fold(NamedTuple):
     telescope: str = ""
     observation: str = ""  # The name of the data that was folded.
     cube: Cube | None = None  # Some formats hold only the two planes.
+    period_second_derivative: float = 0.0  # In s/s^2. The planes are aligned with it, as by prepfold's -searchpdd.
 
     @property
     def profile(self) -> Floats:
         """(bins,) the summed profile, baseline included."""
         profile: Floats = self.time_phase.sum(axis=0)
         return profile
+
+    @property
+    def steady_header(self) -> Header:
+        """The header with the period and derivative that, without a second derivative, best follow the pulse's phase.
+
+        The file's own pair holds only at the start. Without the second derivative it may be far off by the end.
+        """
+        header, second = self.header, self.period_second_derivative
+        if not second:
+            return header
+        # The parabola that best fits t^3 / 6 over a span T has the slope -T^2 / 10 at 0, and the curvature T / 2.
+        stretch = 1 - second * header.duration_s**2 / 10 / header.period_s
+        if not 0.5 < stretch < 1.5:
+            return header
+        return header._replace(
+            period_s=header.period_s * stretch,
+            period_topo_s=header.period_topo_s * stretch,
+            period_bary_s=header.period_bary_s * stretch,
+            period_derivative=header.period_derivative + second * header.duration_s / 2,
+        )

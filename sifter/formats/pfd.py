@@ -50,6 +50,8 @@ class Pfd(NamedTuple):
     barycentric: bool  # Whether the fold was made in barycentric time.
     cube: Floats  # (sub-integrations, sub-bands, bins)
     stats: Floats  # (sub-integrations, sub-bands, 7)
+    span: tuple[float, float] = (0.0, 1.0)  # prepfold's -start and -end, as shares of the data.
+    orbit: tuple[float, ...] = (0.0,) * 5  # Period (s), eccentricity, x (lt-s), omega (deg) and MJD of periastron.
 
 
 class Layout(NamedTuple):
@@ -160,6 +162,8 @@ def parse(data: memoryview) -> Pfd:
         barycentric=numbers[17] == 1,
         cube=values[:cube_values].reshape(subints, subbands, bins),
         stats=values[cube_values:].reshape(subints, subbands, STATS_PER_PROFILE),
+        span=(numbers[1], numbers[2]),
+        orbit=numbers[21:26],
     )
 
 
@@ -186,10 +190,10 @@ def serialise(pfd: Pfd, trial_dms: Floats, trial_periods_s: Floats, trial_deriva
     counts = (*map(len, grids), subbands, subints, bins, pfd.channels, 1, 2, 1, dm_span, period_span)
     strings = [text.encode() for text in (pfd.observation, pfd.name, pfd.telescope, f"{pfd.name}.pfd.ps/CPS")]
     numbers = (
-        *(pfd.sample_s, 0, 1, pfd.mjd_topo, pfd.mjd_bary, pfd.v_over_c),
+        *(pfd.sample_s, *pfd.span, pfd.mjd_topo, pfd.mjd_bary, pfd.v_over_c),
         *(pfd.lowest_channel_mhz, pfd.channel_width_mhz, pfd.dm),
         *(0, *pfd.period_topo, 0, *pfd.period_bary, pfd.barycentric, *pfd.fold_frequency),
-        *[0] * 7,
+        *(*pfd.orbit, 0, 0),
     )
     return b"".join(
         [

@@ -42,7 +42,7 @@ def align(pfd: Pfd) -> Fold:
     chi2, samples, counts_events = _statistics(time_phase, pfd.stats)
     freedom = (bins - 1) * (1.0 if counts_events else independent_share(period / (bins * pfd.sample_s)))
     header = _header(pfd, samples * pfd.sample_s)
-    return Fold(header, time_phase, freq_phase, band_mhz, chi2 / freedom, pfd.telescope, pfd.observation, cube)
+    return Fold(header, time_phase, freq_phase, band_mhz, chi2 / freedom, pfd.telescope, pfd.observation, cube, second)
 
 
 def independent_share(samples_per_bin: float) -> float:

@@ -62,7 +62,7 @@ def read_birdies(path: Path) -> list[Birdie]:
             Birdie(n * frequency_hz, width * (n if grow else 1), in_bins, marked or bool(barycentric), n, row.line)
             for n in range(1, int(harmonics) + 1)
         ]
-    return birdies
+    return sorted({birdie[:4]: birdie for birdie in reversed(birdies)}.values(), key=lambda b: (b.line, b.harmonic))
 
 
 def _split(line: str) -> list[str]:
