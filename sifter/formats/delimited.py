@@ -1,7 +1,7 @@
 """Read a table of text as people and spreadsheets save it.
 
-Any usual separator and line end will do. Empty rows, `#` comments, titles above the header and spaces around cells
-are passed over. What cannot be read in just one way is refused, with its line number.
+Any usual separator and line end will do. Empty rows, `#` comments, titles above the header, rows of totals and spaces
+around cells are passed over. What cannot be read in just one way is refused, with its line number.
 """
 
 import csv
@@ -18,18 +18,20 @@ from typing import NamedTuple
 
 from sifter.base.errors import SifterError
 from sifter.base.text import printable
+from sifter.formats.units import is_power_of_ten, is_unit, plain_unit, split_unit
 
 MAX_BYTES = 64 << 20
 MAX_LINE = 1 << 16  # Characters.
 # A line or a cell takes far more memory than its bytes, so a file may have one for each so many bytes of its limit.
 _BYTES_A_LINE, _BYTES_A_CELL = 64, 8
 _MAX_COLUMNS = 1 << 14  # A spreadsheet has no more.
-_LONGEST_UNIT = 40
 _SEPARATORS = ["\t", ";", "|", ",", " "]
 _SAMPLED_LINES, _SAMPLED_CHARACTERS = 200, 8000  # The header and the separator are found from the start of a file.
 _BLANKS = {"", "*", "-", "--", "?", "na", "n/a", "#n/a", "nan", "none", "null", "unknown"}
 _NUMBER = re.compile(r"[+-]?(\d++([.,]\d*+)?|[.,]\d++)([eE][+-]?\d++)?", re.ASCII)
-_UNIT = re.compile(r"[\[(].*[\])]|m?s|sec|hz|deg\w*|[hd]+:?m+:?s+|j2000|mjd|.*pc.*cm.*|.*cm.*pc|[-:]*", re.IGNORECASE)
+_SUMMARY = re.compile(
+    r"((grand |sub-?)?totals?|sum|count|mean|average|median)(([:(]| \(| of | \d)[^.]*)?", re.IGNORECASE
+)
 _ERROR_MARK = re.compile(r"#(?<=^#)(?=N/A|NAME\?|(?:DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC)!)", re.MULTILINE)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
@@ -83,6 +85,21 @@ def to_number(cell: str) -> float:
     return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
 
 
+def is_summary(row: Row, key: int = 0) -> bool:
+    """Whether a row is a total or a mean of the others, by its first filled cell or by the one that names it."""
+    cells = next(filter(None, row.cells), ""), *row.cells[key : key + 1]
+    return any(_SUMMARY.fullmatch(cell[:80]) for cell in cells)
+
+
+def _is_rule(cell: str) -> bool:
+    """Whether a cell is empty, or part of a line drawn across the table."""
+    return not cell.strip("-=:+")
+
+
+def _are_units(cells: Sequence[str]) -> bool:
+    return any(map(is_unit, cells)) and all(is_unit(cell) or is_power_of_ten(cell) or _is_rule(cell) for cell in cells)
+
+
 def plain_name(heading: str) -> str:
     """A heading without case, spaces or punctuation: `Period (ms)` is `periodms`."""
     return re.sub(r"[\W_]", "", heading.lower())
@@ -92,21 +109,31 @@ def plain_name(heading: str) -> str:
 class Table:
     path: Path
     rows: list[Row]
-    columns: dict[str, int] = field(default_factory=dict)  # Filled by `under_header`.
+    # `under_header` fills these two. A unit is as it was written.
+    columns: dict[str, int] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return printable(str(self.path))
+
+    @property
+    def possible_headers(self) -> list[Row]:
+        return self.rows[:_SAMPLED_LINES]
 
     def fault(self, row: Row, problem: str) -> SifterError:
         return fault(self.path, row.line, problem)
 
     def under_header(self, names: Mapping[str, Sequence[str]], required: Sequence[Sequence[str]]) -> "Table":
-        """The rows below the header and any row of units, with its columns found.
+        """The rows of data, with the columns and their units found.
 
         `names` gives each column's other spellings, as `plain_name`s. The header is the first row that has one
-        column from each group in `required`.
+        column from each group in `required`. The first group has the column that names a row.
         """
         meanings = {spelling: name for name, others in names.items() for spelling in (plain_name(name), *others)}
         fewest = list(required)
-        for index, header in enumerate(self.rows[:_SAMPLED_LINES]):
-            found = [meanings.get(plain_name(cell)) for cell in header.cells]
+        for index, header in enumerate(self.possible_headers):
+            found, units = _read_headings(header.cells, meanings)
             missing = [group for group in required if not set(group) & set(found)]
             if missing:
                 fewest = min(fewest, missing, key=len)
@@ -115,24 +142,51 @@ class Table:
             twice = [name for name in columns if found.count(name) > 1]
             if twice:
                 raise self.fault(header, f"two columns give {twice[0]}: remove or rename one")
-            rows = [row for row in self.rows[index + 1 :] if row.cells != header.cells]
-            if rows and all(len(cell) <= _LONGEST_UNIT and _UNIT.fullmatch(cell) for cell in rows[0].cells):
-                del rows[0]
-            for row in rows:
-                if any(row.cells[len(header.cells) :]):
-                    raise self.fault(row, f"{len(row.cells)} cells under a header of {len(header.cells)}")
-            return Table(self.path, rows, columns)
+            key = next(columns[name] for name in required[0] if name in columns)
+            rows = [row for row in self.rows[index + 1 :] if row.cells != header.cells and not is_summary(row, key)]
+            rows = [row for row in rows if not all(map(_is_rule, row.cells))]
+            return Table(self.path, rows, columns, units)._under_units(header, key)
         wanted = "; ".join(" or ".join(group) for group in fewest)
-        raise SifterError(f"{printable(str(self.path))} needs a header row that names these columns: {wanted}")
+        raise SifterError(f"{self.name} needs a header row that names these columns: {wanted}")
+
+    def _under_units(self, header: Row, key: int) -> "Table":
+        """If the first row is one of units, they are added to those of the headings, and the row is dropped."""
+        rows, units = self.rows, dict(self.units)
+        first = rows[0] if rows else Row(0, [])
+        given = {name: self.text(first, name) for name, place in self.columns.items()}
+        if _are_units([cell for cell in given.values() if plain_name(cell) not in ("unit", "units")]):
+            if first.cells[0] and len(first.cells) < len(header.cells):
+                raise self.fault(first, "cannot tell which column each unit is for: put them in the headings")
+            for name, unit in given.items():
+                if self.columns[name] == key or _is_rule(unit):
+                    continue
+                if plain_unit(units.get(name, "")) not in ("", "j2000", plain_unit(unit)):
+                    raise self.fault(first, f"{name} is in {unit!r} here, and in {units[name][:40]!r} in its heading")
+                units[name] = unit
+            rows = [row for row in rows if row.cells != first.cells]
+        for row in rows:
+            if any(row.cells[len(header.cells) :]):
+                raise self.fault(row, f"{len(row.cells)} cells under a header of {len(header.cells)}")
+        return Table(self.path, rows, self.columns, units)
+
+    def scale(self, column: str, scales: Mapping[str, float]) -> float:
+        """What a column's unit is worth. `scales` goes by `plain_unit`, and has "" for a column that names none."""
+        unit = self.units.get(column, "")
+        if plain_unit(unit) not in scales:
+            raise SifterError(f"{self.name}: {column} cannot be read in {unit[:40]!r}: check its heading and its unit")
+        return scales[plain_unit(unit)]
 
     def text(self, row: Row, column: str | int) -> str:
         """A cell by its column's name or place; empty if there is none."""
         place = column if isinstance(column, int) else self.columns.get(column, len(row.cells))
         return row.cells[place] if place < len(row.cells) else ""
 
-    def number(self, row: Row, column: str | int) -> float:
-        """A finite number, or NaN for a blank. A decimal comma is read as one where it can be nothing else."""
-        cell = self.text(row, column)
+    def number(self, row: Row, column: str | int, cell: str | None = None) -> float:
+        """A finite number, or NaN for a blank. A decimal comma is read as one where it can be nothing else.
+
+        `cell` is the part of the cell's text that holds the number, if that is not all of it.
+        """
+        cell = self.text(row, column) if cell is None else cell
         if is_blank(cell):
             return math.nan
         name = f"column {column + 1}" if isinstance(column, int) else column
@@ -150,6 +204,19 @@ class Table:
         return any(is_number(cell) and not _THOUSANDS.fullmatch(cell) for cell in cells)
 
 
+def _read_headings(cells: list[str], meanings: Mapping[str, str]) -> tuple[list[str | None], dict[str, str]]:
+    """The column that each heading names, if any, and the units that headings give in brackets."""
+    found = [meanings.get(plain_name(cell)) for cell in cells]
+    units = {}
+    for place, cell in enumerate(cells):
+        heading, unit = split_unit(cell)
+        name = meanings.get(plain_name(heading))
+        # Beside a plain `DM`, one such as `DM (NE2001)` is another quantity.
+        if name and not found[place] and (name not in found or name in units):
+            found[place], units[name] = name, unit
+    return found, units
+
+
 def read_table(path: Path, max_bytes: int = MAX_BYTES) -> Table:
     return parse_table(path, read_text(path, max_bytes), max_bytes)
 
@@ -158,7 +225,7 @@ def parse_table(path: Path, text: str, max_bytes: int = MAX_BYTES) -> Table:
     """Every row that holds something, titles and header included.
 
     Of the comments above the first row, the last is kept without its `#` if it is as wide as that row and holds no
-    number, since it is then the header.
+    number, since it is then the header. So is a comment of units under a row that holds no number.
     """
     if "\0" in text:
         raise SifterError(f'{printable(str(path))} is not UTF-8 text: save it as UTF-8 ("CSV UTF-8" in a spreadsheet)')
@@ -176,9 +243,13 @@ def parse_table(path: Path, text: str, max_bytes: int = MAX_BYTES) -> Table:
             if not rows and len(heading) == len(row.cells) and not any(map(is_number, heading)):
                 rows.append(Row(row.line - 1, heading))
             rows.append(row)
-        elif not rows:
-            heading = [row.cells[0].lstrip("# "), *row.cells[1:]]
-            heading = heading[1:] if separator == " " and not heading[0] else heading
+            continue
+        cells = [row.cells[0].lstrip("# "), *row.cells[1:]]
+        cells = cells[1:] if separator == " " and not cells[0] else cells
+        if not rows:
+            heading = cells
+        elif _are_units(cells) and not any(map(is_number, rows[-1].cells)):
+            rows.append(Row(row.line, cells))
     return Table(path, rows)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from sifter.base.arrays import Floats
 from sifter.base.errors import SifterError
 from sifter.base.text import printable
-from sifter.formats.delimited import Row, Table, is_number, parse_table, plain_name, read_text
+from sifter.formats.delimited import Row, Table, is_number, is_summary, parse_table, plain_name, read_text
 from sifter.formats.labels import LABEL_HEADINGS, is_label, parse_label
 
 FEATURES = 8
@@ -20,6 +20,9 @@ _SUFFIXES = (".arff", ".csv", ".tsv", ".txt")
 _INDEX_HEADINGS = ("", "id", "index", "row", "no", "unnamed0", "name", "file", "filename", "path")
 _ARFF_MARKUP = re.compile(r"^[ \t]*[@%].*$|,[ \t]*%.*$", re.MULTILINE)
 _LARGEST = 1e30
+_MOMENT_PAIRS = (2, 6)  # Skewness is here among the features, and kurtosis next.
+# HTRU2's best known copy has this heading over its third column, which is the skewness.
+_PUBLISHED_HEADING = "excesskurtosisoftheintegratedprofile"
 
 
 class FeatureTable(NamedTuple):
@@ -58,7 +61,8 @@ def read_features(path: Path) -> FeatureTable:
             faults[index] = str(error)
     if 2 * len(faults) > len(rows):
         raise SifterError(next(iter(faults.values())))
-    return FeatureTable(_skewness_first(features), None if label is None else labels, faults)
+    headings = [header[column] if column < len(header) else "" for column in columns]
+    return FeatureTable(_skewness_first(features, headings), None if label is None else labels, faults)
 
 
 def _split_header(table: Table) -> tuple[list[str], list[Row]]:
@@ -69,13 +73,14 @@ def _split_header(table: Table) -> tuple[list[str], list[Row]]:
         counts_columns = filled == [str(n) for n in range(len(filled))]  # The header that pandas makes up.
         return 2 * sum(map(is_number, filled)) > max(len(filled), FEATURES) and not counts_columns
 
-    first = next((index for index, row in enumerate(table.rows) if is_data(row)), None)
+    first = next((index for index, row in enumerate(table.rows) if is_data(row) and not is_summary(row)), None)
     if first is None:
         raise SifterError(f"{printable(str(table.path))} is not a feature table: no row has {FEATURES} numbers")
     above = max((row.cells for row in table.rows[:first]), key=lambda cells: len(set(cells)), default=[])
     if not sum(map(bool, above)) >= FEATURES:
-        return [], table.rows[first:]
-    return [plain_name(cell) for cell in above], [row for row in table.rows[first:] if row.cells != above]
+        above = []
+    rows = [row for row in table.rows[first:] if row.cells != above and not is_summary(row)]
+    return [plain_name(cell) for cell in above], rows
 
 
 def _find_columns(table: Table, header: list[str], rows: list[Row]) -> tuple[list[int], int | None]:
@@ -106,10 +111,22 @@ def _find_columns(table: Table, header: list[str], rows: list[Row]) -> tuple[lis
     return sorted(columns, key=rank) if named else columns, label
 
 
-def _skewness_first(features: Floats) -> Floats:
-    """Published headers swap skewness and kurtosis, so ask the values: kurtosis is never under skewness squared - 2."""
-    for first in (2, 6):
-        one, other = features[:, first].copy(), features[:, first + 1].copy()
-        if (other < one**2 - 2.1).sum() > (one < other**2 - 2.1).sum():
-            features[:, first], features[:, first + 1] = other, one
+def _skewness_first(features: Floats, headings: list[str]) -> Floats:
+    """Published headers swap skewness and kurtosis, so the values are asked first.
+
+    Kurtosis is never under skewness squared - 2. A few rows may fit both orders, and then the headings are believed,
+    unless the other curve's values show them false or they are the published ones.
+    """
+    by_headings, by_values = {}, {}
+    for first in _MOMENT_PAIRS:
+        one, other = features[:, first], features[:, first + 1]
+        by_headings[first] = "kurt" in headings[first] and "skew" in headings[first + 1]
+        against, in_favour = (other < one**2 - 2.1).sum(), (one < other**2 - 2.1).sum()
+        if against != in_favour:
+            by_values[first] = against > in_favour
+    shown_false = [is_swapped != by_headings[first] for first, is_swapped in by_values.items()]
+    are_false = any(shown_false) if shown_false else headings[2] == _PUBLISHED_HEADING and by_headings[2]
+    for first in _MOMENT_PAIRS:
+        if by_values.get(first, by_headings[first] != are_false):
+            features[:, [first, first + 1]] = features[:, [first + 1, first]]
     return features

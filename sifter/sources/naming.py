@@ -9,10 +9,11 @@ import numpy as np
 
 from sifter.base.arrays import Floats, Ints, Records
 from sifter.sources import sky
-from sifter.sources.catalogue import Pulsar
 from sifter.sources.coincidence import EARTH_DOPPLER, LUCKY_DM, compare_dms, nearest_fractions, pairs_within
+from sifter.sources.pulsar import Pulsar, each_once
 
-# A match is firm, or possible, if fewer pulsars than this would match so well by coincidence.
+# A match is firm, or possible, if fewer pulsars than this would match so well by coincidence. A pulsar is seldom
+# found only at an odd ratio p/q, so the limit for a possible match is divided by pq.
 FIRM_CHANCE, POSSIBLE_CHANCE = 2e-3, 0.05
 _PLAIN_FIRM_CHANCE = 0.01  # The period itself, seen in the beam, needs less: a cluster's binaries can do no better.
 _RIVAL_ODDS = 10  # Beside a firm match, another is shown only if it is within this factor as good.
@@ -22,9 +23,12 @@ _REJECT_HARMONICS, _REJECT_PERIOD_SHARE = np.arange(1, 9), 1e-3  # It is compare
 
 _REACH_BEAMS, _LEAST_REACH_DEG, _MOST_REACH_DEG = 12, 3.0, 6.0  # No match from farther off than this is firm.
 _HARMONIC_REACH_BEAMS = 2  # The reach is shorter if only a harmonic was seen.
-_FAR_PERIOD_SHARE = 0.01  # Beyond twice the reach, only periods that agree within this share are compared.
+# Beyond twice the longest reach only the period itself is offered, and only if it would otherwise have been firm. That
+# allows for a false header. Periods are compared there if they agree within this share. Twice as far, none is offered.
+_FAR_PERIOD_SHARE = 0.01
 
 _OWN_ERRORS = 1.5  # A detection's period and DM may be off by so many times their errors.
+_WIDEST_DUTY_CYCLE = 0.15  # A wider pulse allows no more error in DM. That is a third of a turn of sweep over the band.
 _LEAST_SLACK = 3e-6  # Any period may differ from the catalogue's by this share, as after a glitch.
 _SPIN_DOWN_ERROR, _LARGEST_SPIN_DOWN = 0.05, 0.5  # The predicted slowing may be off by this share, and is capped.
 _UNTIMED_ERROR = 1.5e-4  # A period that has no derivative is a discovery's, and this poor whatever its digits.
@@ -46,12 +50,12 @@ class Match(NamedTuple):
 
 class KnownPulsars:
     def __init__(self, pulsars: Iterable[Pulsar]) -> None:
-        """If two pulsars have the same name, the later one is kept."""
-        unique = sorted({pulsar.name: pulsar for pulsar in pulsars}.values())
+        unique = each_once(pulsars)
         self.names = [pulsar.name for pulsar in unique]
         columns = np.array([pulsar[1:] for pulsar in unique], np.float64).reshape(-1, len(Pulsar._fields) - 1)
         self._known: dict[str, Floats] = dict(zip(Pulsar._fields[1:], columns.T.copy(), strict=True))
         self._directions = sky.unit_vectors(self._known["ra_deg"], self._known["dec_deg"])
+        self._widest_error_deg = self._known["position_error_deg"].max(initial=0)
 
     def match(self, detections: Records) -> dict[int, list[Match]]:
         """The best matches of each detection that has any, best first. Only the best can be firm."""
@@ -59,10 +63,10 @@ class KnownPulsars:
         for start in range(0, len(detections) if self.names else 0, _BLOCK):
             block = detections[start : start + _BLOCK]
             apart = abs(block["dm"][:, None] - self._known["dm"])
-            agree = ~(apart > _dm_tolerance(block["dm_error"][:, None], self._known["dm"], self._known["dm_error"]))
-            # Far off, only the period itself is worth showing.
+            agree = ~(apart > _dm_tolerance(_dm_error(block)[:, None], self._known["dm"], self._known["dm_error"]))
             ratios = self._known["frequency_hz"] / block["frequency_hz"][:, None]
-            far = block["direction"] @ self._directions.T < np.cos(np.radians(2 * _MOST_REACH_DEG))
+            far_deg = np.minimum(_far_deg(block["beam_deg"]) + self._widest_error_deg, 180)
+            far = block["direction"] @ self._directions.T < np.cos(np.radians(far_deg))[:, None]
             agree &= (abs(ratios - 1) < _FAR_PERIOD_SHARE) | (np.isfinite(ratios) & ~(far & block["located"][:, None]))
             rows, pulsars = np.nonzero(agree)
             found = self._match_pairs(block, rows, pulsars, POSSIBLE_CHANCE)
@@ -75,15 +79,15 @@ class KnownPulsars:
         if not (self.names and len(rows)):
             return {}
         dec_deg, reach_deg = rejects["dec_deg"][rows], _HARMONIC_REACH_BEAMS * rejects["beam_deg"][rows]
-        known_deg = self._known["dec_deg"]
-        in_band = np.flatnonzero(
-            (known_deg >= (dec_deg - reach_deg).min()) & (known_deg <= (dec_deg + reach_deg).max())
-        )
+        known_deg, error_deg = self._known["dec_deg"], self._known["position_error_deg"]
+        lowest_deg, highest_deg = (dec_deg - reach_deg).min(), (dec_deg + reach_deg).max()
+        in_band = np.flatnonzero((known_deg + error_deg >= lowest_deg) & (known_deg - error_deg <= highest_deg))
         harmonics_hz = np.outer(self._known["frequency_hz"][in_band], _REJECT_HARMONICS).ravel()
         lows_hz, highs_hz = harmonics_hz * (1 - _REJECT_PERIOD_SHARE), harmonics_hz * (1 + _REJECT_PERIOD_SHARE)
         harmonic, row = pairs_within(rejects["frequency_hz"][rows], lows_hz, highs_hz)
         pulsar = in_band[harmonic // len(_REJECT_HARMONICS)]
-        near = sky.separation_deg(rejects["direction"][rows[row]], self._directions[pulsar]) <= reach_deg[row]
+        apart_deg = sky.separation_deg(rejects["direction"][rows[row]], self._directions[pulsar])
+        near = apart_deg <= reach_deg[row] + error_deg[pulsar]
         found = self._match_pairs(rejects, rows[row[near]], pulsar[near], _PLAIN_FIRM_CHANCE, _REJECT_CHANCE)
         return {row: matches for row, matches in found.items() if matches[0].firm}
 
@@ -104,23 +108,28 @@ class KnownPulsars:
         ratios = known["frequency_hz"] * (1 + spin_down) / seen["frequency_hz"]
         slack += known["frequency_error"]
         fractions = nearest_fractions(ratios, _OWN_ERRORS * seen["frequency_error"], slack, seen["may_repeat"])
-        tolerance = _dm_tolerance(seen["dm_error"], known["dm"], known["dm_error"])
+        tolerance = _dm_tolerance(_dm_error(detections)[row], known["dm"], known["dm_error"])
         dms_agree, dm_chance = compare_dms(known["dm"], seen["dm"], tolerance)
         beyond_deg = apart_deg - known["position_error_deg"]
-        reach_deg = np.clip(_REACH_BEAMS * seen["beam_deg"], _LEAST_REACH_DEG, _MOST_REACH_DEG)
 
         is_equal = fractions.numerator == fractions.denominator
-        reach_deg = np.where(is_equal, reach_deg, _HARMONIC_REACH_BEAMS * seen["beam_deg"])
-        is_plain = is_equal & (apart_deg <= seen["beam_deg"])
+        reach_deg = np.where(is_equal, _reach_deg(seen["beam_deg"]), _HARMONIC_REACH_BEAMS * seen["beam_deg"])
+        is_plain = is_equal & (beyond_deg <= seen["beam_deg"])
         firm_chance = np.where(beyond_deg > reach_deg, 0, np.where(is_plain, _PLAIN_FIRM_CHANCE, FIRM_CHANCE))
+        possible_chance = limit / (fractions.numerator * fractions.denominator)
+        far_deg = _far_deg(seen["beam_deg"])
+        far_chance = np.where(is_equal & (beyond_deg <= 2 * far_deg), FIRM_CHANCE, 0)
+        possible_chance = np.where(beyond_deg > far_deg, far_chance, possible_chance)
+        shown_chance = np.maximum(firm_chance, possible_chance)
 
-        found: dict[int, list[Match]] = defaultdict(list)
+        found: dict[int, list[tuple[bool, Match]]] = defaultdict(list)
         least = fractions.chance * np.where(np.isnan(apart_deg), dm_chance * len(self.names), 1)
-        for i in np.flatnonzero(dms_agree & (least < limit) & (fractions.chance * dm_chance < with_dm_limit)).tolist():
+        may_match = dms_agree & (least < shown_chance) & (fractions.chance * dm_chance < with_dm_limit)
+        for i in np.flatnonzero(may_match).tolist():
             radius_deg = max(apart_deg[i], known["position_error_deg"][i], seen["beam_deg"][i])
             rivals = self._rivals(detections[row[i]], radius_deg, tolerance[i], dm_chance[i])
             chance = float(fractions.chance[i] * rivals)
-            if chance < limit:
+            if chance < shown_chance[i]:
                 match = Match(
                     self.names[pulsar[i]],
                     format_ratio(Fraction(int(fractions.numerator[i]), int(fractions.denominator[i]))),
@@ -128,9 +137,9 @@ class KnownPulsars:
                     known_or_none(seen["dm"][i] - known["dm"][i]),
                     known_or_none(apart_deg[i]),
                     chance,
-                    bool(chance < firm_chance[i]),
+                    bool(chance < firm_chance[i] and not known["doubtful"][i]),
                 )
-                found[int(row[i])].append(match)
+                found[int(row[i])].append((bool(known["from_sheet"][i]), match))
         return {index: _best_first(matches) for index, matches in found.items()}
 
     def _rivals(self, detection: np.void, radius_deg: float, dm_tolerance: float, dm_chance: float) -> float:
@@ -143,13 +152,31 @@ class KnownPulsars:
         return float(max(alike, 1 + dm_chance * np.count_nonzero(near)))
 
 
+def _reach_deg(beam_deg: Floats) -> Floats:
+    """How far from the beam's centre a pulsar's own period may be seen, in a sidelobe."""
+    reach_deg = np.clip(_REACH_BEAMS * beam_deg, _LEAST_REACH_DEG, _MOST_REACH_DEG)
+    return np.maximum(reach_deg, _HARMONIC_REACH_BEAMS * beam_deg)
+
+
+def _far_deg(beam_deg: Floats) -> Floats:
+    return 2 * np.maximum(_reach_deg(beam_deg), _MOST_REACH_DEG)
+
+
+def _dm_error(detections: Records) -> Floats:
+    """A detection's own grows with its pulse's width, though even a sinusoid fades with half a turn of sweep."""
+    error: Floats = detections["dm_error"] * _WIDEST_DUTY_CYCLE / np.fmax(detections["duty_cycle"], _WIDEST_DUTY_CYCLE)
+    return error
+
+
 def _dm_tolerance(seen_error: Floats, known_dm: Floats, known_error: Floats) -> Floats:
     tolerance: Floats = _OWN_ERRORS * seen_error + known_error + _DM_SLACK_SHARE * known_dm + _DM_SLACK
     return tolerance
 
 
-def _best_first(matches: list[Match]) -> list[Match]:
-    best, *others = sorted(matches, key=lambda match: (not match.firm, match.chance, match.name))[:_MOST_MATCHES]
+def _best_first(matches: list[tuple[bool, Match]]) -> list[Match]:
+    """Each comes with whether it is from a sheet, whose source may be a catalogued pulsar under another name."""
+    ranked = sorted((not match.firm, from_sheet, match.chance, match.name, match) for from_sheet, match in matches)
+    best, *others = (match for *_, match in ranked[:_MOST_MATCHES])
     rivals = (match for match in others if not best.firm or match.chance < _RIVAL_ODDS * best.chance)
     return [best, *(match._replace(firm=False) for match in rivals)]
 

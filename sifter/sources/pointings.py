@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sifter.formats.delimited import read_table
-from sifter.sources import sky
+from sifter.sources.position_columns import POSITION_COLUMNS, read_positions
 
 _COLUMNS = {
     "observation": ("obs", "obsid", "file", "filename", "path", "name", "pointing"),
     "beam": ("beamid", "beamnumber", "beamno"),
-    **sky.POSITION_COLUMNS,
+    **POSITION_COLUMNS,
 }
 _WORD_END = re.compile(r"[^0-9a-z]|$")
 
@@ -28,7 +28,7 @@ class Pointing(NamedTuple):
 def read_pointings(path: Path) -> list[Pointing]:
     table = read_table(path).under_header(_COLUMNS, [["observation"], ["ra", "ra_deg"], ["dec", "dec_deg"]])
     seen: dict[tuple[str, int | None], tuple[int, Pointing]] = {}
-    for row, (ra_deg, dec_deg, _) in zip(table.rows, sky.read_positions(table), strict=True):
+    for row, (ra_deg, dec_deg, _) in zip(table.rows, read_positions(table), strict=True):
         name, beam = os.path.basename(table.text(row, "observation")).lower(), table.number(row, "beam")
         if not name or math.isnan(ra_deg):
             raise table.fault(row, "a pointing needs an observation and a position")

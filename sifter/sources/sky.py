@@ -6,21 +6,12 @@ import numpy as np
 
 from sifter.base.arrays import Bools, Floats
 from sifter.formats.beam_width import BeamWidth
-from sifter.formats.delimited import Row, Table, is_blank, is_number
-from sifter.formats.positions import check_position, parse_position
 
 _OBLIQUITY = math.radians(23.4392794)
 _DIGITS = 12 + 34 / 60 + 56.789 / 3600  # 12:34:56.789, which some back ends write when they have no position.
 _DIGITS_RA_DEG, _DIGITS_DEC_DEG = 0.005, 0.0005  # They may round it to whole seconds of time or of arc.
 _USUAL_BEAM = BeamWidth(0.24, 1400.0)  # That of a 64 m dish. Headers do not give the beam's size.
 _USUAL_BAND_MHZ = (100, 5000)  # Outside this band, that beam is taken as it is at the band's edge.
-
-POSITION_COLUMNS = {
-    "ra": ("raj", "raj2000", "rahms", "rightascension"),
-    "dec": ("decj", "decj2000", "dej2000", "decdms", "declination"),
-    "ra_deg": ("rajd", "radegrees", "rajdeg"),
-    "dec_deg": ("decjd", "decdegrees", "decjdeg"),
-}
 
 
 def unit_vectors(ra_deg: Floats, dec_deg: Floats) -> Floats:
@@ -67,33 +58,11 @@ def to_galactic(ra_deg: float, dec_deg: float) -> tuple[float, float]:
     return math.degrees(longitude), math.degrees(latitude)
 
 
-def read_positions(table: Table) -> list[tuple[float, float, float]]:
-    """As `parse_position`, for each row of a table with POSITION_COLUMNS; NaN for a row that gives none."""
-    columns = ("ra_deg" if "ra_deg" in table.columns else "ra", "dec_deg" if "dec_deg" in table.columns else "dec")
-    plain_numbers = (table.number(row, "ra") for row in table.rows if is_number(table.text(row, "ra")))
-    in_degrees = columns[0] == "ra_deg" or any(ra > 24 for ra in plain_numbers)
-    positions = []
-    for row in table.rows:
-        try:
-            positions.append(_read_position(table, row, columns, in_degrees))
-        except ValueError as error:
-            raise table.fault(row, str(error)) from None
-    return positions
+def from_galactic(longitude_deg: float, latitude_deg: float) -> tuple[float, float]:
+    import erfa
 
-
-def _read_position(table: Table, row: Row, columns: tuple[str, str], in_degrees: bool) -> tuple[float, float, float]:
-    ra, dec = (table.text(row, column) for column in columns)
-    if is_blank(ra) and is_blank(dec):
-        return math.nan, math.nan, 0.0
-    if is_number(ra) != is_number(dec) and (is_number(ra) or not dec.lstrip("+-").isdecimal()):
-        raise ValueError(f"{ra[:40]!r}, {dec[:40]!r} is not a position: give both in degrees, or both like 12:34:56")
-    if not is_number(ra):
-        return parse_position(ra, dec)
-    if not in_degrees:
-        raise ValueError(f"ra {ra} may be hours or degrees: write hh:mm:ss, or name the column ra_deg")
-    ra_deg, dec_deg = (table.number(row, column) for column in columns)
-    check_position(ra_deg, dec_deg)
-    return ra_deg, dec_deg, 0.0
+    ra, dec = erfa.g2icrs(math.radians(longitude_deg), math.radians(latitude_deg))
+    return math.degrees(ra), math.degrees(dec)
 
 
 def format_position(ra_deg: float, dec_deg: float, decimals: int = 0) -> str:

@@ -21,6 +21,7 @@ _PARSERS = (
     *("formats.pfd", "formats.phcx", "formats.delimited", "formats.features", "formats.labels"),
     *("formats.fits", "formats.psrfits", "formats.predictors", "formats.pulsarx", "formats.positions"),
     *("sources.catalogue", "sources.birdies", "sources.pointings", "sources.sky"),
+    *("sources.atnf", "sources.pulsar_tables", "sources.position_columns", "formats.quoted", "formats.units"),
     *("formats.candyjar", "sources.label_matching"),
     *("wire.rows", "wire.messages"),
 )

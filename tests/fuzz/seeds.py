@@ -100,12 +100,19 @@ def catalogues():
     tables = (
         'Name,RA,Dec,P (ms),DM\n,hms,dms,ms,pc/cm3\n"J0530+00",05:30:12,+00:21:30,73.096,85.8\n',
         "# psr,f0,dm,ra_deg,dec_deg,pdot,mjd,binary\nA,13.6806,85.8,82.5,0.35,1e-15,60000,no\nB,2,*,,,,,BT\n",
+        "name,gl,gb,P (us),dm,pdot\n,deg,deg,,,1e-15\nA,203.1(2),-17.8,73096(2),85.8 ± 0.3,1.2\nTotal,,,1,1,\n",
+        "source_id,status,labels,fundamental_period_s,period_s,period_error_s,dm,ra_deg,dec_deg\n"
+        "S01,new,T1_CAND,0.073096,0.1462,1e-6,85.8,82.5,0.35\n",
     )
     return [_PSRCAT.encode(), presto.encode(), *_saved(*tables)]
 
 
 def birdies():
-    return _saved("#Freq Width\n13.68 0.05 2 1 0\nP 0531+21 10\nB 29.7 0.2 # Crab\n", "Freq,Width (bins)\n242.5,3\n")
+    return _saved(
+        "#Freq Width\n13.68 0.05 2 1 0\nP 0531+21 10\nB 29.7 0.2 # Crab\n",
+        "Freq,Width (bins)\n242.5,3,mains hum\n",
+        "#Freq #harm\n10.0 8\n",
+    )
 
 
 def pointings():

@@ -34,6 +34,10 @@ def read(tmp_path, text):
         '# It is 5" wide\n# ' + CLEAN,
         CLEAN.replace("name,period_s,dm", " PSR , Period (s) , DM "),
         'dm,notes,name,period_s\n12.25,"faint, and\nnulling",J0001+01,5e-1\n"100",,J0002+02,1.25',
+        CLEAN + "Total,1.75,112.25\n",
+        CLEAN + "Mean (2 pulsars),0.875,56\n,,TOTAL: 2\n",
+        CLEAN.replace("dm\n", "dm\n----,----,----\n# ,s,pc cm^-3\n"),
+        CLEAN.replace("period_s,dm", "period_s [s],DM [cm^-3 pc]"),
         CLEAN.replace("J0002", "name,period_s,dm\nJ0002"),
     ],
 )

@@ -2,7 +2,11 @@ import math
 
 import numpy as np
 import pytest
-from sources.handmade import groups, harmonic, pulsar, queue, seen
+from sources.handmade import detections, groups, harmonic, pulsar, queue, seen
+
+from sifter.formats.fold import DISPERSION_S
+from sifter.sources.catalogue import read_catalogue
+from sifter.sources.naming import FIRM_CHANCE, POSSIBLE_CHANCE, KnownPulsars
 
 KNOWN = pulsar("J0640+2000", 0.7)
 NOWHERE = {"ra_deg": math.nan, "dec_deg": math.nan}
@@ -61,6 +65,76 @@ def test_spin_down_orbits_and_the_earths_motion_are_allowed_for():
     assert status(seen(0.0040012), lone._replace(frequency_error=4e-4)) == "known"
     assert status(seen(0.00400036, period_bary_s=math.nan), lone) == "known"
     assert status(seen(0.00400036), lone) == "new"
+
+
+def test_a_name_from_far_across_the_sky_needs_a_match_that_would_have_been_firm():
+    far = seen(0.7, dec_deg=2, duration_s=30)
+    assert (status(far), status(seen(0.7, dec_deg=48))) == ("possible", "new")
+    assert status(far, KNOWN, *crowd(1000, 20)) == "new"
+
+
+def test_a_high_harmonic_alone_needs_a_closer_match_to_be_offered():
+    def names(harmonic_number):
+        row = seen(0.7 / harmonic_number * 1.0015, dec_deg=23, duty_cycle=0.1, duration_s=2)
+        return [match.chance for match in KnownPulsars([KNOWN]).match(detections([row])).get(0, [])]
+
+    assert FIRM_CHANCE < names(2)[0] < POSSIBLE_CHANCE / 2
+    assert names(13) == names(19) == []
+
+
+@pytest.mark.parametrize(("turns", "expected"), [(0.2, "known"), (0.5, "new")])
+def test_even_a_sinusoids_dm_must_be_within_a_third_of_a_turn_of_sweep(turns, expected):
+    dm_a_turn = 0.05 / (DISPERSION_S * (1250**-2 - 1550**-2))
+    assert status(seen(0.05, dm=100 + turns * dm_a_turn, duty_cycle=0.5), pulsar("Wide", 0.05)) == expected
+
+
+def test_a_pulsars_position_error_and_a_wide_beam_extend_its_reach():
+    away = seen(0.35, dec_deg=21.5)
+    assert (status(away), status(away, KNOWN._replace(position_error_deg=1.2))) == ("possible", "known")
+    faint = detections([seen(0.7, "reject", snr=13, dec_deg=21.5, duration_s=30_000)])
+    assert KnownPulsars([KNOWN]).match_rejects(faint) == {}
+    assert KnownPulsars([KNOWN._replace(position_error_deg=1.2)]).match_rejects(faint)[0][0].firm
+    wide = detections([seen(0.7, dec_deg=35)])
+    wide["beam_deg"] = 20
+    assert KnownPulsars([KNOWN]).match(wide)[0][0].firm
+
+
+def test_a_catalogued_pulsar_goes_before_its_row_in_a_sheet():
+    row = pulsar("S0123456789ab", 0.7, from_sheet=True)
+    catalogued = KNOWN._replace(frequency_error=5e-4, dec_deg=20.1)
+    stale = KNOWN._replace(frequency_hz=5.0, from_sheet=True)
+    best = KnownPulsars([catalogued, row, stale]).match(detections([seen(0.7)]))[0][0]
+    assert (best.name, best.firm) == (KNOWN.name, True)
+
+
+def test_a_detections_matches_do_not_depend_on_the_others():
+    field = crowd(300, 3)
+    found = detections([seen(1 / p.frequency_hz / 2, dm=p.dm, ra_deg=p.ra_deg, dec_deg=p.dec_deg) for p in field[:40]])
+    known = KnownPulsars(field)
+    together = known.match(found)
+    assert [[m.name for m in together[row]] for row in range(40)] == [
+        [m.name for m in known.match(found[row : row + 1])[0]] for row in range(40)
+    ]
+
+
+def test_coarsely_known_pulsars_are_matched_from_prestos_catalogue(real_data):
+    """Each is seen near the edge of what the rounding of its period in psrcat.db allows."""
+    database, listing = (read_catalogue(real_data / "catalogue" / n).pulsars for n in ("psrcat.db", "psr_catalog.txt"))
+    listed = {p.name: p for p in listing}
+    coarse = [
+        p
+        for p in database
+        if p.frequency_error > 3e-4 and math.isnan(p.frequency_derivative) and p.name in listed
+        if listed[p.name].frequency_hz == round(p.frequency_hz, 6)
+    ]
+    rows = [
+        seen((1 + 0.8 * p.frequency_error) / p.frequency_hz, dm=p.dm, ra_deg=p.ra_deg, dec_deg=p.dec_deg)
+        for p in coarse
+    ]
+    matches = KnownPulsars(listing).match(detections(rows))
+    named = [p.name in {match.name for match in matches.get(row, [])} for row, p in enumerate(coarse)]
+    assert len(coarse) > 250
+    assert np.mean(named) > 0.95
 
 
 def test_a_group_is_named_as_a_whole_and_ranked_below_a_new_pulsar_at_its_dm():
