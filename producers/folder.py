@@ -7,12 +7,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from sifter.base.errors import SifterError
+from sifter.base.folders import is_gone
 from sifter.base.text import printable
 from sifter.formats.names import describe_passed_over, is_sidecar, suffix_passed_over
 from sifter.formats.readers import SUFFIXES, is_candidate
 from sifter.producers.protocol import History, InputCounts, Producer
-from sifter.stream.batches import Entry, Unread
+from sifter.stream.batches import Batch, Entry, Unread
 from sifter.stream.chunks import CHUNK_FILES
+
+VANISHED = "it was listed, and had gone before it could be read"
 
 
 class FolderProducer(Producer):
@@ -24,12 +27,25 @@ class FolderProducer(Producer):
     def batches(self, history: History, stop: threading.Event) -> Iterator[Unread]:
         return in_batches(self._new_files(history))
 
+    def is_in_input(self, path: str) -> bool:
+        return lies_under(path, self._paths)
+
+    def hold_back(self, batch: Batch) -> Batch:
+        """Nothing is held back, but a file that was listed and has gone since is lost rather than quarantined."""
+        skipped = [file.as_lost(VANISHED) if file.size and is_gone(file.path) else file for file in batch.skipped]
+        return batch._replace(skipped=skipped)
+
     def _new_files(self, history: History) -> Iterator[Entry]:
         for file in map(describe, find_files(self._paths)):
             if history.has_file(file):
                 self.counts.known += 1
             else:
                 yield file
+
+
+def lies_under(path: str, tops: Iterable[str]) -> bool:
+    """Whether there is such a file, and it is one of `tops` or is in one of them."""
+    return f"{path}/".startswith(tuple(os.path.join(os.path.abspath(top), "") for top in tops)) and not is_gone(path)
 
 
 def check_paths(paths: Sequence[str]) -> None:

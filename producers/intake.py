@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import takewhile
 from typing import Protocol
@@ -11,7 +11,7 @@ from typing import Protocol
 from sifter.base.idle import IDLE, Idle
 from sifter.producers.protocol import History, Producer
 from sifter.spec.run import Watch
-from sifter.stream.batches import Batch, Unread
+from sifter.stream.batches import Batch, Candidates, Unread
 from sifter.stream.chunks import Chunk, Cutter, Position
 
 _CHUNKS_A_COMMIT = 4  # Each commit waits for the disk, so several chunks share one unless the input falls idle.
@@ -22,6 +22,12 @@ class Checkpoint(History, Protocol):
 
     def start(self) -> Iterable[Chunk]:
         """Begin a run. Gives the chunks of earlier runs that were committed and never acknowledged."""
+
+    def debts(self, is_in_input: Callable[[str], bool]) -> Iterable[Batch]:
+        """What is left from before the checkpoint had to begin anew, to be sent first.
+
+        That is the candidates that it still held, and as lost files, those that the input will not bring again.
+        """
 
     def stream_of(self, origin: str) -> str:
         """The name of the stream that takes the batches of that origin."""
@@ -96,6 +102,10 @@ class Intake:
             self._cutter(stream).position = position
             if position.candidates_before >= self._unit_size:  # An earlier model, with larger units, began this one.
                 self._flush([self._cutter(stream)])
+        for debt in self._checkpoint.debts(self._producer.is_in_input):
+            self._add(debt)
+            if len(self._uncommitted) >= _CHUNKS_A_COMMIT:
+                yield from self._commit()
         for batch in batches:
             if batch is not IDLE:
                 self._add(self._producer.hold_back(batch))
@@ -106,6 +116,7 @@ class Intake:
             if batch is IDLE:
                 yield IDLE
 
+        self._add(Batch(Candidates(), self._producer.left_over()))
         self.is_finished = self._is_watched or not self._stop.is_set()
         if self.is_finished:
             # Streams that need no flush get one too. If their last units have expired from Kafka, it shows the gap.
@@ -123,7 +134,7 @@ class Intake:
 
     def _add(self, batch: Batch) -> None:
         self._producer.counts.read += len(batch.candidates) + len(batch.skipped)
-        self._producer.counts.quarantined += sum(not file.id for file in batch.skipped)
+        self._producer.counts.quarantined += sum(not file.id and not file.is_lost for file in batch.skipped)
         if batch.candidates or batch.skipped or batch.cursor:
             cutter = self._cutter(self._checkpoint.stream_of(batch.origin))
             self._record(cutter, cutter.add(batch), batch.cursor)

@@ -20,6 +20,7 @@ class InputCounts:
     quarantined: int = 0  # These are among those that were read.
     # The files in the folders that are neither candidates nor their usual sidecars, by suffix. They are never read.
     passed_over: Counter[str] = field(default_factory=Counter)
+    shortfall: str | None = None  # What the input is known to lack. The run reads the rest, and then fails with this.
 
 
 class History(Protocol):
@@ -36,9 +37,18 @@ class Producer(Protocol):
     """Making a producer checks its input, so that a bad one is refused before anything is written."""
 
     counts: InputCounts
+    fault: str | None = None  # Why the input cannot be followed just now. A service's health fails meanwhile.
 
     def batches(self, history: History, stop: threading.Event) -> Iterator[Unread | Batch | Idle]:
         """What is new in the input. `stop` only cuts a wait short; it is the caller who stops asking."""
+
+    def is_in_input(self, path: str) -> bool:
+        """Whether a file that is at this path now will be offered, unless the history has it."""
+        return False
+
+    def left_over(self) -> list[Entry]:
+        """At the end of a run, the lost files that have not been given yet."""
+        return []
 
     def hold_back(self, batch: Batch) -> Batch:
         """The batch that was just read, without any file that this producer will offer again later."""

@@ -25,6 +25,15 @@ def check_writable(folder: Path, content: str, empty: bool = False) -> Path:
     raise SifterError(f"cannot write {content} to {folder}: {reason}")
 
 
+def is_gone(path: str | bytes) -> bool:
+    """Whether there is surely nothing of that name. A file that cannot be reached for another reason may be there."""
+    try:
+        os.lstat(path)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False
+
+
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Hold a lock file against other processes and threads, making its folder if need be.

@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from typing import Any, Generic, Self, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -69,7 +70,9 @@ class Workers(Generic[State]):
             if task is not IDLE:
                 if has_run and self.count > 1 and not self._pool:
                     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-                    self._pool = ProcessPoolExecutor(self.count, context, _start_worker, (self._state,))
+                    with _ctrl_c_deferred():
+                        self._pool = ProcessPoolExecutor(self.count, context, _start_worker, (self._state,))
+                        self._pool.submit(int)  # The first task forks the workers.
                 pending.append(self.submit(function, task))
                 has_run = True
             while pending and (task is IDLE or len(pending) > _TASKS_AHEAD * self.count or pending[0].done()):
@@ -88,13 +91,29 @@ class Workers(Generic[State]):
         return done
 
 
+@contextmanager
+def _ctrl_c_deferred() -> Iterator[None]:
+    """A KeyboardInterrupt in mid-fork is swallowed, or kills a worker that has not begun to ignore it."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    pressed = []
+    handler = signal.signal(signal.SIGINT, lambda *_: pressed.append(True))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if pressed:
+            signal.raise_signal(signal.SIGINT)
+
+
 def _start_worker(state: object) -> None:
     global _state
     _state = state
     # The parent handles Ctrl-C, and a SIGTERM that is sent to its process group, and then stops the workers in order.
+    os.setpgid(0, 0)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    os.setpgid(0, 0)
     threading.Thread(target=_die_with_parent, daemon=True).start()
 
 

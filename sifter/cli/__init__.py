@@ -10,13 +10,13 @@ from typing import Annotated
 import typer
 
 from sifter import __version__
-from sifter.base.errors import SifterError, UsageError
+from sifter.base.errors import Restart, SifterError, UsageError
 from sifter.cli import export, folders, label, learning, queries, rejudge, review, run, services, show, simulate, status
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 _COMMANDS: list[Callable[..., None]] = [
     *(run.run, review.review, show.show, export.export, label.label, status.status),
-    *(folders.regroup, rejudge.rejudge, folders.change_model),
+    *(folders.backup, folders.regroup, rejudge.rejudge, folders.change_model),
     *(simulate.simulate, learning.train, learning.evaluate),
     *(run.replay, queries.diff, queries.provisional),
     *(services.produce, services.score, services.cluster, services.merge, services.archive),
@@ -37,7 +37,7 @@ def _options(
 ) -> None:
     """Find the pulsars among a radio survey's folded candidates.
 
-    Exit status: 0 all done, 1 failed, 2 wrong usage, 3 finished with some files quarantined.
+    Exit status: 0 all done, 1 failed, 2 wrong usage, 3 finished with some files quarantined or lost.
     """
 
 
@@ -51,4 +51,4 @@ def main() -> None:
         app(prog_name="sifter")
     except SifterError as error:
         print(f"sifter: error: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, UsageError) else 1)
+        sys.exit(os.EX_TEMPFAIL if isinstance(error, Restart) else 2 if isinstance(error, UsageError) else 1)

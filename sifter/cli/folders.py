@@ -1,6 +1,27 @@
-"""`sifter regroup` and `sifter change-model`, which change a result folder without reading candidates."""
+"""`sifter backup`, `regroup` and `change-model`, which work on a result folder without reading candidates."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from sifter.cli.options import Birdies, Catalogs, Folder, Model, Pointings
+
+
+def backup(
+    folder: Folder, copy: Annotated[Path, typer.Argument(metavar="COPY", help="A new folder, outside DIR.")]
+) -> None:
+    """Copy DIR whole, in a state that holds together, even while a run and reviewers write to it.
+
+    COPY is a result folder itself. To restore it, put it in DIR's place and start the same run again.
+    """
+    from sifter.base.text import plain
+    from sifter.store.backup import back_up
+
+    done = back_up(folder, copy)
+    print(f"Backed up {done.verdicts:,} verdicts, and the labels and catalogues with them, to {plain(copy)}.")
+    for archive in done.archives_left_out:
+        print(f"The archive {plain(archive)} lies outside the folder. Its parts never change, so copy it with rsync.")
 
 
 def regroup(folder: Folder, catalog: Catalogs = None, birdies: Birdies = None, pointings: Pointings = None) -> None:
@@ -8,14 +29,19 @@ def regroup(folder: Folder, catalog: Catalogs = None, birdies: Birdies = None, p
 
     Each option replaces the files of its kind that DIR had. Verdicts and labels do not change.
     """
+    from sifter.base.errors import SifterError
     from sifter.cli.display import print_summary
     from sifter.store.database import connect, sole_writer
     from sifter.store.knowledge import read_knowledge_files, save_knowledge
-    from sifter.store.reports import write_reports
+    from sifter.store.missing import describe_missing
+    from sifter.store.writer import write_tables
 
     with connect(folder) as connection, sole_writer(folder):
+        missing = describe_missing(connection, folder)
+        if missing:
+            raise SifterError(missing)
         save_knowledge(folder, read_knowledge_files(folder, catalog or (), birdies or (), pointings))
-        write_reports(connection, folder)
+        write_tables(connection, folder)
     print_summary(folder)
 
 

@@ -10,7 +10,7 @@ import typer
 
 from sifter.base.log import start_log
 from sifter.cli.options import EXIT_QUARANTINED, takes_spec
-from sifter.cli.process import keep_freed_memory, stop_on_signal
+from sifter.cli.process import exit_on_ctrl_c, keep_freed_memory, stop_on_signal
 from sifter.spec.run import RunSpec
 
 if TYPE_CHECKING:
@@ -39,7 +39,8 @@ def replay(
 
 def _sift(spec: RunSpec) -> None:
     started, uses_kafka = time.monotonic(), bool(spec.kafka.servers)
-    # A plain run has nothing to finish: wherever it is cut short, it resumes to the same verdicts.
+    if spec.is_plain:  # It has nothing to finish: wherever it is cut short, it resumes to the same verdicts.
+        exit_on_ctrl_c()
     stop = threading.Event() if spec.is_plain else stop_on_signal()
     start_log("supervisor" if uses_kafka else "embedded", spec.log.format, spec.log.level)
     keep_freed_memory()
@@ -48,6 +49,9 @@ def _sift(spec: RunSpec) -> None:
     from sifter.cli.progress import progress_bar
     from sifter.formats.names import describe_passed_over
     from sifter.scoring.bundle import load_bundle
+    from sifter.store.books import count_lost
+    from sifter.store.database import connect
+    from sifter.store.problems import describe_losses
 
     if uses_kafka:
         from sifter.consumers.supervisor import sift
@@ -68,5 +72,9 @@ def _sift(spec: RunSpec) -> None:
     if counts.passed_over:
         print(f"Passed over: {describe_passed_over(counts.passed_over)}")
     print_summary(spec.out)
-    if counts.quarantined:
+    with connect(spec.out) as connection:
+        lost = count_lost(connection)
+    if lost:
+        print(f"PROBLEM: {describe_losses(spec.out, lost)}")
+    if counts.quarantined or lost:
         raise typer.Exit(EXIT_QUARANTINED)

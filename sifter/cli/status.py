@@ -21,7 +21,10 @@ def status(
     context: typer.Context,
     as_json: Annotated[bool, typer.Option("--json", help="For scripts.")] = False,
     check: Annotated[
-        bool, typer.Option("--check", help="Exit with 1 if a service is down or stuck, or the books do not balance.")
+        bool, typer.Option("--check", help="Exit with 1 if a service is down or stuck, or anything is lost or damaged.")
+    ] = False,
+    accept_losses: Annotated[
+        bool, typer.Option("--accept-losses", help="The files lost so far stay in the books, but are no problem.")
     ] = False,
 ) -> None:
     """Show the books, and whether the services keep up, during a run or after it."""
@@ -35,14 +38,15 @@ def status(
     from sifter.monitoring.probe import probe
     from sifter.monitoring.targets import announced
 
+    if accept_losses:
+        _accept_losses(folder)
     store, addresses = (_read_store(folder), announced(folder)) if folder else (None, {})
     addresses |= {address: address for address in service if address not in addresses.values()}
     with ThreadPoolExecutor(16) as pool:
         reports = zip(addresses, pool.map(probe, addresses.values()), strict=True)
         services = [{"name": name} | report for name, report in reports]
     problems = [f"{s['name']} is {s['state']}: {s['fault']}" for s in services if s["fault"]]
-    if store and not store["balanced"]:
-        problems.append("the books do not balance")
+    problems += store.pop("problems") if store else []
     if as_json:
         print(json.dumps({"ok": not problems, "problems": problems, "store": store, "services": services}, indent=2))
     else:
@@ -55,24 +59,36 @@ def status(
         raise typer.Exit(1)
 
 
+def _accept_losses(folder: Path | None) -> None:
+    from sifter.store.books import accept_losses
+    from sifter.store.database import connect
+
+    if not folder:
+        raise typer.BadParameter("--accept-losses needs a result folder")
+    with connect(folder) as connection:
+        accept_losses(connection, folder)
+
+
 def _read_store(folder: Path) -> dict[str, Any]:
-    from sifter.monitoring.categories import BRANCH_PASSES, cause_of
+    from sifter.monitoring.categories import cause_of
     from sifter.store.overview import overview
 
-    found = overview(folder, BRANCH_PASSES)
+    found = overview(folder)
     causes: Counter[str] = Counter()
     for reason, count in found.reasons.items():
         causes[cause_of(reason)] += count
     return {
         "model": found.model,
         "earlier_verdicts": found.earlier_verdicts,
-        "books": found.balance._asdict(),
-        "balanced": found.balance.holds,
+        "books": found.books._asdict(),
+        "balanced": found.books.balances,
         "last_read_s": found.last_read_s,
         "compared": found.compared,
         "disagreements": found.disagreements,
         "quarantine": dict(causes.most_common()),
         "beams": [beam._asdict() for beam in found.beams],
+        "sensitivity": [beam._asdict() for beam in found.sensitivity],
+        "problems": found.problems,
     }
 
 
@@ -84,6 +100,7 @@ def _print_store(folder: Path, store: dict[str, Any]) -> None:
     print(
         f"{books['seen']:,} files seen {'=' if store['balanced'] else 'BUT'} {verdicts:,} verdicts + "
         f"{books['duplicates']:,} duplicates + {books['quarantined']:,} quarantined + {books['in_flight']:,} in flight"
+        f" + {books['lost']:,} lost"
     )
     print(f"Verdicts:    {books['accept']:,} accept, {books['review']:,} review, {books['reject']:,} reject")
     if verdicts:

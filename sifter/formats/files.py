@@ -14,6 +14,7 @@ from sifter.formats.fold import Fold
 from sifter.formats.pulsarx import find_telescope
 from sifter.formats.readers import HEAD_BYTES, PSRFITS, Format, format_by_name, format_of
 
+UNREADABLE = "unreadable: "  # This begins the reason for a file that the system would not give.
 _KEPT_BYTES = 16 << 20  # A larger file gets a buffer of its own.
 _PAGE_BYTES = 4096
 _OPEN_FLAGS = os.O_RDONLY | os.O_NONBLOCK  # Opening a named pipe must not wait.
@@ -69,7 +70,7 @@ class Reader:
         try:
             kind, data = self._load(path)
         except OSError as error:
-            raise BadCandidate(f"unreadable: {error.strerror}") from None
+            raise BadCandidate(f"{UNREADABLE}{error.strerror}") from None
         fold = kind.parse(data)
         if not fold.telescope:
             fold = fold._replace(telescope=find_telescope(path))

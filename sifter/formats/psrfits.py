@@ -22,6 +22,8 @@ from sifter.formats.subints import Timeline, lay_out
 MAX_BYTES = 512 << 20
 MAX_VALUES = 1 << 26  # This limits the cube, which then takes 512 MiB: 64 sub-integrations of 1,024 x 1,024.
 
+UNFINISHED = "cut off: it ends in zeros where there should be data, as a copy does that was given its size first"
+
 _LOWEST_MHZ, _HIGHEST_MHZ = 1e-3, 1e9
 _MAX_DM = 1e6
 _STOKES = ("IQUV", "STOKE", "INTEN", "AA+BB")  # With these the first polarisation is the total intensity.
@@ -147,13 +149,26 @@ def _read_subints(table: fits.Table) -> _Subints:
     summed = 1 if polarisations == 1 or table.text("POL_TYPE").upper().startswith(_STOKES) else 2
     widths = channels, polarisations * channels  # Some old files have one scale for all polarisations.
     scales, offsets = column("DAT_SCL", 1.0, *widths), column("DAT_OFFS", 0.0, *widths)
-    data = data.reshape(count, polarisations, channels, bins)[:, :summed]
+    channel_mhz, weights = column("DAT_FREQ", math.nan, channels), column("DAT_WTS", 1.0, channels)
+    data = data.reshape(count, polarisations, channels, bins)
+    if not data[-1, -1, -1].any() and _is_unwritten(data[-1, -1], channel_mhz[-1], weights[-1], scales[-1, -channels:]):
+        raise BadCandidate(UNFINISHED)
     return _Subints(
         *_times(column("TSUBINT", math.nan, 1), column("OFFS_SUB", math.nan, 1)),
-        column("DAT_FREQ", math.nan, channels),
-        _gains(column("DAT_WTS", 1.0, channels), scales, offsets, summed),
-        data.astype(np.int16 if data.dtype == ">i2" else np.float64, order="C"),
+        channel_mhz,
+        _gains(weights, scales, offsets, summed),
+        data[:, :summed].astype(np.int16 if data.dtype == ">i2" else np.float64, order="C"),
     )
+
+
+def _is_unwritten(profiles: NDArray[Any], channel_mhz: Floats, weights: Floats, scales: Floats) -> bool:
+    """Whether the zeros that end the last row were never written. A zapped or flat profile is zeros too.
+
+    But it keeps its frequency, and has no weight, or else a scale of 0 or 1.
+    """
+    is_in_tail = np.cumsum(np.count_nonzero(profiles, axis=1)[::-1])[::-1] == 0
+    has_data = (weights > 0) & (abs(scales) > 0) & (abs(scales) < np.inf) & (scales != 1)
+    return bool((is_in_tail.all() and channel_mhz[-1] == 0) or (is_in_tail & has_data).any())
 
 
 def _describe_band(band_mhz: Floats, primary: fits.Header, subint: fits.Table) -> tuple[float, float]:

@@ -9,6 +9,7 @@ from sifter.base.errors import BadCandidate
 from sifter.base.text import shell_name
 from sifter.formats import fits, pfd, prepfold, psrfits
 from sifter.formats.fold import MAX_PHCX_BYTES, Fold
+from sifter.formats.psrfits import UNFINISHED
 
 
 class Format(NamedTuple):
@@ -22,7 +23,11 @@ class Format(NamedTuple):
 
 
 def _parse_pfd(data: memoryview) -> Fold:
-    return prepfold.align(pfd.parse(data))
+    parsed = pfd.parse(data)
+    # prepfold ends a file with the last profile's statistics, which count its bins. Other writers may leave all out.
+    if not parsed.stats[-1, -1].any() and (parsed.stats.any() or not parsed.cube[-1, -1].any()):
+        raise BadCandidate(UNFINISHED)
+    return prepfold.align(parsed)
 
 
 def _parse_phcx(data: memoryview) -> Fold:

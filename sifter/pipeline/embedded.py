@@ -61,6 +61,8 @@ def sift(
         store.write_tables()
     if not intake.is_finished:
         raise SifterError("stopped before the end of the input: run the same command again to finish")
+    if producer.counts.shortfall:
+        raise SifterError(producer.counts.shortfall)
     return producer.counts
 
 

@@ -6,24 +6,13 @@ Each result depends on its own row alone, except that `vote` depends on the whol
 import numpy as np
 
 from sifter.base.arrays import Floats, Records
-from sifter.clustering.fusion import two_views
 from sifter.clustering.hybrid import ShareRows, all_rows
 from sifter.clustering.votes import VOTE, vote_in_window
 from sifter.pipeline.windows import Rows, VotedUnit, Window, WindowAssembler, WindowVotes
 from sifter.scoring import verdicts
+from sifter.scoring.branches import fuse as fuse
+from sifter.scoring.branches import score as score
 from sifter.scoring.bundle import Bundle
-
-
-def score(bundle: Bundle, records: Records) -> Floats:
-    """(records,) the CNN's log-odds that each is a pulsar; NaN for the rows of a feature table."""
-    bundle.check_kind(records)
-    return bundle.cnn(records)[:, 0] if bundle.cnn else np.full(len(records), np.nan, np.float32)
-
-
-def fuse(bundle: Bundle, records: Records) -> Floats:
-    """(records, dimensions) points in the fused space."""
-    bundle.check_kind(records)
-    return bundle.fusion.apply(np.hstack(two_views(records, bundle.encoder, bundle.fused_statistics)))
 
 
 def vote(bundle: Bundle, window: Window, share: ShareRows = all_rows) -> WindowVotes:

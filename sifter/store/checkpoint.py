@@ -1,13 +1,13 @@
 """The checkpoint of a plain run on files, which keeps its place by what the store holds and writes nothing."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from sifter.store.writer import StoreWriter
-from sifter.stream.batches import Entry
+from sifter.stream.batches import Batch, Entry
 from sifter.stream.chunks import Chunk, Position
 
-_STREAM = "local"
+PLAIN_STREAM = "local"
 
 
 class StoreCheckpoint:
@@ -36,15 +36,18 @@ class StoreCheckpoint:
         self._unstored_ids.difference_update(self._ids_by_unit.pop(unit))
 
     def positions(self) -> dict[str, Position]:
-        return {_STREAM: Position(self._store.last_unit(_STREAM) + 1)}
+        return {PLAIN_STREAM: Position(self._store.last_unit(PLAIN_STREAM) + 1)}
 
     def stream_of(self, origin: str) -> str:
-        return _STREAM
+        return PLAIN_STREAM
 
     def cursor(self, origin: str) -> str:
         return ""
 
     def start(self) -> list[Chunk]:
+        return []
+
+    def debts(self, is_in_input: Callable[[str], bool]) -> list[Batch]:
         return []
 
     def commit(self) -> None:

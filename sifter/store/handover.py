@@ -23,5 +23,5 @@ def count_earlier_verdicts(connection: Connection) -> int:
     """How many verdicts are of a model that no longer owns the store."""
     if not get_property(connection, FIRST_MODEL):
         return 0
-    query = "SELECT count(*) FROM candidates WHERE model != ?"
+    query = "SELECT total(candidates) FROM verdict_counts WHERE model != ?"
     return int(connection.execute(query, (get_property(connection, MODEL),)).fetchone()[0])

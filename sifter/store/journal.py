@@ -4,35 +4,23 @@ A chunk is written here before it goes anywhere. So whatever is sent again after
 """
 
 import os
-import secrets
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import xxhash
 
-from sifter.base.folders import locked
-from sifter.store.database import DATABASE, open_database
-from sifter.stream.batches import Entry
-from sifter.stream.chunks import REPLAY_MARK, Chunk, Position
+from sifter.base.folders import is_gone, locked
+from sifter.store.database import open_database, open_file
+from sifter.store.journal_schema import MIGRATIONS
+from sifter.store.journal_start import fit_journal
+from sifter.stream.batches import COPIES_CHECKED, Batch, Candidates, Entry
+from sifter.stream.chunks import CHUNK_FILES, REPLAY_MARK, Chunk, Position
 from sifter.wire.rows import decode_chunk, encode_chunk
 
-_MIGRATIONS = (
-    """
-    CREATE TABLE journal (token TEXT NOT NULL, destination TEXT NOT NULL, finished INTEGER NOT NULL);
-    CREATE TABLE files (path BLOB PRIMARY KEY, size INTEGER, mtime_ns INTEGER, quarantined INTEGER) WITHOUT ROWID;
-    CREATE INDEX quarantined ON files (path) WHERE quarantined;
-
-    -- Those that had verdicts before the journal began have the stream ''.
-    CREATE TABLE ids (id TEXT, stream TEXT, PRIMARY KEY (id, stream)) WITHOUT ROWID;
-
-    CREATE TABLE streams (
-        stream TEXT PRIMARY KEY, cursor TEXT, unit INTEGER, candidates INTEGER, files INTEGER, is_open INTEGER
-    );
-    CREATE TABLE outbox (number INTEGER PRIMARY KEY, stream TEXT, unit INTEGER, message BLOB);
-    """,
-)
+_OF_OWN_DEPLOYMENT = "journal-sifter-????????.sqlite"  # `sifter run --kafka` made up the name, and its store keeps it.
+_WHY_LOST = "its verdict went with an earlier store or broker, and the file is no longer in the input"
 
 
 class Journal:
@@ -58,6 +46,27 @@ class Journal:
                 "SELECT message FROM outbox WHERE number = ?", (number,)
             ).fetchall():
                 yield decode_chunk(message)
+
+    def debts(self, is_in_input: Callable[[str], bool]) -> Iterator[Batch]:
+        """Each batch is struck off in the transaction in which the caller adds it."""
+        connection = self._connection
+        strike_chunk = "DELETE FROM owed_chunks WHERE number = (SELECT min(number) FROM owed_chunks) RETURNING message"
+        while struck := connection.execute(strike_chunk).fetchall():
+            chunk = decode_chunk(struck[0][0])
+            # Its other skipped files are read again, since the candidates that they repeat may be gone.
+            yield Batch(chunk.candidates, [file for file in chunk.skipped if file.is_lost])
+        strike_files = "DELETE FROM owed_files WHERE path IN (SELECT path FROM owed_files LIMIT ?) RETURNING *"
+        while struck := connection.execute(strike_files, (CHUNK_FILES,)).fetchall():
+            files = (Entry(os.fsdecode(path), size, mtime_ns) for path, size, mtime_ns in struck)
+            lost = [file.as_lost(_WHY_LOST) for file in files if not (self.has_file(file) or is_in_input(file.path))]
+            yield Batch(Candidates(), lost)
+
+    def forget(self, files: Sequence[Entry]) -> None:
+        """Let these files be sent again, with the next commit."""
+        for file in files:
+            query = "DELETE FROM files WHERE path = ? RETURNING id"
+            for (identity,) in self._connection.execute(query, (os.fsencode(file.path),)).fetchall():
+                self._connection.execute("DELETE FROM ids WHERE id IN (?, ?)", (identity, file.id))
 
     def finish(self) -> None:
         with self._connection:
@@ -96,12 +105,25 @@ class Journal:
             (stream, cursor, *position),
         )
         for chunk in chunks:
-            connection.execute("INSERT INTO outbox VALUES (NULL, ?, ?, ?)", (stream, chunk.unit, encode_chunk(chunk)))
-            files = chunk.candidates.entries + chunk.skipped
+            files = chunk.candidates.entries + [file for file in chunk.skipped if not file.is_lost]
             connection.executemany(
-                "INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?)",
-                ((os.fsencode(file.path), file.size, file.mtime_ns, not file.id) for file in files),
+                "INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)",
+                ((os.fsencode(file.path), file.size, file.mtime_ns, not file.id, file.id or None) for file in files),
             )
+            message = encode_chunk(chunk._replace(skipped=[self._noting_move(file) for file in chunk.skipped]))
+            connection.execute("INSERT INTO outbox VALUES (NULL, ?, ?, ?)", (stream, chunk.unit, message))
+            size = chunk.candidates_before + len(chunk.candidates)
+            connection.execute("INSERT OR REPLACE INTO units VALUES (?, ?, ?)", (stream, chunk.unit, size))
+
+    def _noting_move(self, file: Entry) -> Entry:
+        """Mark a duplicate that is an earlier file, moved. The merger may be on a host that cannot see that."""
+        query = "SELECT path FROM files WHERE id = ? AND path != ? LIMIT ?"
+        earlier = self._connection.execute(query, (file.id, os.fsencode(file.path), COPIES_CHECKED)).fetchall()
+        moved_from = next((path for (path,) in earlier if is_gone(path)), None)
+        if not moved_from or is_gone(file.path):  # The files of a replay may all be gone.
+            return file
+        self._connection.execute("DELETE FROM files WHERE path = ?", (moved_from,))
+        return file.as_moved(moved_from)
 
     def oldest_message(self) -> bytes:
         """The Kafka message of the oldest chunk that is not yet acknowledged."""
@@ -120,36 +142,27 @@ class Journal:
 
 @contextmanager
 def open_journal(path: Path, destination: str, results: Path | None = None) -> Iterator[Journal]:
-    """A new journal begins with what has a verdict in the `results` folder.
+    """A new journal begins with what has a verdict in the `results` folder. See `fit_journal` for an old one."""
+    with locked(path.with_suffix(".lock")):
+        if results and path.match(_OF_OWN_DEPLOYMENT) and not path.exists():
+            _adopt_orphan(path)
+        with open_database(path, MIGRATIONS) as connection:
+            # If a power cut undid a chunk that had gone out, other candidates would take its place in the stream.
+            connection.execute("PRAGMA synchronous = FULL")
+            connection.execute("PRAGMA secure_delete = OFF")  # Debian's SQLite would write each message again as zeros.
+            fit_journal(connection, path, destination, results)
+            yield Journal(connection)
 
-    One that was kept for another `destination` begins anew, since nothing that it sent is there.
-    """
-    with locked(path.with_suffix(".lock")), open_database(path, _MIGRATIONS) as connection:
-        # If a power cut undid a chunk that had gone out, other candidates would take its place in the stream.
-        connection.execute("PRAGMA synchronous = FULL")
-        connection.execute("PRAGMA secure_delete = OFF")  # Debian's SQLite would write each message again, as zeros.
-        if not connection.execute("SELECT 1 FROM journal WHERE destination = ?", (destination,)).fetchone():
-            _begin(connection, destination, results)
-        yield Journal(connection)
+
+def _adopt_orphan(path: Path) -> None:
+    """A store that is made again makes up another name, so the journal of the earlier name is taken over."""
+    orphan = next(path.parent.glob(_OF_OWN_DEPLOYMENT), None)
+    if orphan:
+        with locked(orphan.with_suffix(".lock")), open_file(orphan) as connection:
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        orphan.rename(path)
 
 
 def remove_journal(path: Path) -> None:
-    for suffix in ("-wal", "-shm", ""):
+    for suffix in ("-wal", "-shm", "-journal", ""):
         path.with_name(path.name + suffix).unlink(missing_ok=True)
-
-
-def _begin(connection: sqlite3.Connection, destination: str, results: Path | None) -> None:
-    if results:
-        connection.execute("ATTACH ? AS store", (os.fsencode(results / DATABASE),))
-    with connection:
-        for table in ("journal", "files", "ids", "streams", "outbox"):
-            connection.execute(f"DELETE FROM main.{table}")
-        connection.execute("INSERT INTO main.journal VALUES (?, ?, 0)", (secrets.token_hex(6), destination))
-        if results:
-            connection.execute("INSERT INTO main.ids SELECT id, '' FROM store.candidates ORDER BY id")
-            connection.execute(
-                """INSERT OR REPLACE INTO main.files SELECT f.path, size, mtime_ns, 0
-                   FROM store.files AS f JOIN store.candidates USING (id) ORDER BY f.path, seen_ns"""
-            )
-    if results:
-        connection.execute("DETACH store")

@@ -1,36 +1,27 @@
-"""A result folder's state at one moment, which may be in mid-run."""
+"""A result folder's state at one moment, which may be in mid-run. Its cost does not grow with the store."""
 
-import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from sifter.store import provisional, results
-from sifter.store.database import connect
+from sifter.base.errors import SifterError
+from sifter.store import provisional
+from sifter.store.books import Books, count_by_reason, count_lost, read_books
+from sifter.store.database import Connection, connect, open_file
 from sifter.store.handover import count_earlier_verdicts
+from sifter.store.problems import describe_losses, find_damage
 from sifter.store.properties import MODEL, get_property
+from sifter.store.shadows import Sensitivity, sensitivity
+from sifter.stream.batches import LOST
 
 _DISAGREEMENTS = """
-    SELECT count(*), count(*) FILTER (WHERE (cnn_score >= ?1) != (cluster_score >= ?1)) FROM candidates
+    SELECT total(candidates), total(disputed) FROM verdict_counts
     WHERE (model, shared_footing) = (SELECT model, shared_footing FROM candidates ORDER BY number DESC LIMIT 1)
 """
-
-
-class Balance(NamedTuple):
-    """Files seen, and the four things that can have become of them."""
-
-    seen: int
-    accept: int
-    review: int
-    reject: int
-    duplicates: int
-    quarantined: int
-    in_flight: int
-
-    @property
-    def holds(self) -> bool:
-        return self.seen == sum(self[1:])
+_BEAMS = """
+    SELECT nullif(beam, '') AS known, sum(candidates), sum(candidates * (verdict = 'accept')) FROM verdict_counts
+    WHERE candidates > 0 GROUP BY known ORDER BY known NULLS LAST
+"""
 
 
 class Beam(NamedTuple):
@@ -42,52 +33,53 @@ class Beam(NamedTuple):
 class Overview(NamedTuple):
     model: str | None
     earlier_verdicts: int  # So many verdicts are of another model than that one.
-    balance: Balance
+    books: Books
     last_read_s: float | None  # When the store's newest file was read, since 1970.
     compared: int  # So many verdicts have the model and the footing of the newest,
     disagreements: int  # and on so many of those the branches disagree.
     beams: list[Beam]
+    sensitivity: list[Sensitivity]
     reasons: dict[str, int]  # How many files are in quarantine for each reason.
+    problems: list[str]
 
 
-def overview(folder: Path, branch_passes: float) -> Overview:
-    with _view(folder) as (connection, journals):
-
-        def value(query: str) -> int:
-            return int(connection.execute(query).fetchone()[0] or 0)
-
-        files, accept, review, reject, duplicates, quarantined = results.file_counts(connection)
-        # A copy of a candidate that has no verdict yet is a duplicate too.
-        duplicates += value("SELECT count(*) FROM main.files WHERE id != '' AND id NOT IN (SELECT id FROM candidates)")
-        unstored = "SELECT count(*) FROM {}.files WHERE path NOT IN (SELECT path FROM main.files)"
-        in_flight = max(provisional.count(connection), sum(value(unstored.format(name)) for name in journals))
-        beams = "SELECT beam, count(*), sum(verdict = 'accept') FROM candidates GROUP BY beam ORDER BY beam NULLS LAST"
-        compared, disagreements = connection.execute(_DISAGREEMENTS, (branch_passes,)).fetchone()
+def overview(folder: Path) -> Overview:
+    with connect(folder) as connection:
+        problems = find_damage(connection, folder)
+        connection.execute("BEGIN")
+        last_units = dict(connection.execute("SELECT stream, unit FROM streams"))
+        journalled = sum(_count_unstored(path, last_units) for path in folder.glob("journal*.sqlite"))
+        books, lost = read_books(connection, max(provisional.count(connection), journalled)), count_lost(connection)
+        if not books.balances:
+            problems.append("the books do not balance")
+        if lost:
+            problems.append(describe_losses(folder, lost))
+        compared, disagreements = map(int, connection.execute(_DISAGREEMENTS).fetchone())
         return Overview(
             get_property(connection, MODEL),
             count_earlier_verdicts(connection),
-            Balance(files + in_flight, accept, review, reject, duplicates, quarantined, in_flight),
-            value("SELECT max(seen_ns) FROM main.files") / 1e9 or None,
+            books,
+            _last_read_s(connection),
             compared,
             disagreements,
-            list(map(Beam._make, connection.execute(beams))),
-            dict(connection.execute("SELECT reason, count(*) FROM main.files WHERE id = '' GROUP BY reason")),
+            list(map(Beam._make, connection.execute(_BEAMS))),
+            sensitivity(connection),
+            {reason: count for reason, count in count_by_reason(connection).items() if not reason.startswith(LOST)},
+            problems,
         )
 
 
-@contextmanager
-def _view(folder: Path) -> Iterator[tuple[sqlite3.Connection, list[str]]]:
-    """A snapshot of the store, and the names of a run's journals beside it, which know the files not yet scored."""
+def _last_read_s(connection: Connection) -> float | None:
+    query = "SELECT max(last_seen_ns) FROM file_counts WHERE reason NOT GLOB ?"
+    (last_ns,) = connection.execute(query, (f"{LOST}*",)).fetchone()
+    return last_ns / 1e9 if last_ns else None
 
-    def uri(path: Path) -> str:
-        return f"{path.absolute().as_uri()}?mode=ro"
 
-    with connect(folder) as connection:
-        journals = []
-        for number, path in enumerate(folder.glob("journal*.sqlite")):
-            with suppress(sqlite3.OperationalError):  # It is being made, or its run has just ended.
-                connection.execute(f"ATTACH ? AS journal{number}", (uri(path),))
-                connection.execute(f"SELECT 1 FROM journal{number}.files LIMIT 0")
-                journals.append(f"journal{number}")
-        connection.execute("BEGIN")
-        yield connection, journals
+def _count_unstored(journal: Path, last_units: dict[str, int]) -> int:
+    """The candidates that a run's journal has sent on, beyond the last unit that the store has of each stream."""
+    query = "SELECT total(candidates) FROM units WHERE stream = ? AND unit > ?"
+    # The journal may be in the making, or of a run that has just ended, or of a version that kept no such count.
+    with suppress(SifterError), open_file(journal) as connection:
+        streams = [stream for (stream,) in connection.execute("SELECT stream FROM streams")]
+        return sum(int(connection.execute(query, (s, last_units.get(s, -1))).fetchone()[0]) for s in streams)
+    return 0

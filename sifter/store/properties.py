@@ -1,15 +1,18 @@
 """A store's few named values, such as the model that it belongs to. They are in its `settings` table."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from sifter.base.errors import SifterError
-from sifter.store.database import DATABASE, Connection, connect
+from sifter.store.database import DATABASE, Connection, EmptyStore, connect
 from sifter.wire.succession import succeeds
 
 MODEL = "model"  # The model that judges whatever is added. Each verdict names its own.
 FIRST_MODEL = "first model"  # The model that the store began with. It is set only once another has taken over.
 REJUDGED_AFTER = "rejudged after"  # While `sifter rejudge` is unfinished, the last number from before it began.
 SEARCHED_TO = "searched to"  # The last candidate whose `.cands` has been looked for.
+MOVES = "moves"  # How often a candidate has followed its file to another path.
+TABLE_CHECKED = "table checked"  # The size and time of `verdicts.csv` when the store was last known to hold all of it.
 KAFKA_NAME = "name"  # The prefix of the topics that `sifter run --kafka` uses for this folder.
 
 
@@ -30,10 +33,10 @@ def delete_property(connection: Connection, name: str) -> None:
 
 def stored_property(folder: Path, name: str) -> str | None:
     """As `get_property`, for a folder that may have no store yet."""
-    if not (folder / DATABASE).exists():
-        return None
-    with connect(folder) as connection:
-        return get_property(connection, name)
+    if (folder / DATABASE).exists():
+        with suppress(EmptyStore), connect(folder) as connection:
+            return get_property(connection, name)
+    return None
 
 
 def check_model(owner: str | None, model: str) -> None:

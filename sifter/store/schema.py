@@ -7,6 +7,7 @@ import numpy as np
 
 from sifter.base.errors import SifterError
 from sifter.reduction.record import RECORD
+from sifter.store.books_schema import BOOKS, BOOKS_IN_VERSION_1
 
 APPLICATION_ID = 0x50534654  # "PSFT"
 
@@ -151,6 +152,7 @@ MIGRATIONS = (
         first_number INTEGER NOT NULL,
         last_number INTEGER NOT NULL
     );
+    {BOOKS};
     """,
 )
 
@@ -163,7 +165,8 @@ READING_VIEWS = {
         NULL AS jerk_m_s3, NULL AS masked_share, NULL AS period_multiple,
         period_s AS file_period_s, dm AS file_dm, snr AS file_snr, {_IS_TIME_SERIES} AS time_series
     FROM main.candidates;
-    CREATE TEMP TABLE searches (id, telescope, raw_data, search_snr, fold_snr, distance_pc, galaxy_dm)
+    CREATE TEMP TABLE searches (id, telescope, raw_data, search_snr, fold_snr, distance_pc, galaxy_dm);
+    {BOOKS_IN_VERSION_1}
     """
 }
 

@@ -11,12 +11,16 @@ import numpy as np
 from sifter.base.arrays import Floats, Records
 from sifter.reduction.record import EVIDENCE, SCALARS, is_from_table
 from sifter.scoring.verdicts import OUTCOME, REJECT, VERDICTS
+from sifter.store import files
 from sifter.store.database import Connection, connect
 from sifter.store.handover import hand_over
+from sifter.store.missing import keep_missing_verdicts, note_table_checked
 from sifter.store.properties import FIRST_MODEL, MODEL, check_model, get_property, set_property
 from sifter.store.reports import write_reports
 from sifter.store.schema import DETAILS, WRITTEN_AS
+from sifter.store.shadows import add_shadows
 from sifter.stream.batches import Candidates, Entry
+from sifter.stream.chunks import REPLAY_MARK
 
 _SAMPLED_REJECTS = "00"  # Rejects whose id begins so, one in 256, keep their planes.
 _PLACE = ("number", "id", "path", "stream", "unit", "position", "model", "telescope", "observation")
@@ -40,7 +44,14 @@ def open_writer(folder: Path, model: str, takes_over: bool = False) -> Iterator[
             set_property(connection, MODEL, model)
         elif owner != model:
             hand_over(connection, owner, model)
+        keep_missing_verdicts(connection, folder)
         yield StoreWriter(folder, connection, model)
+
+
+def write_tables(connection: Connection, folder: Path) -> None:
+    """Only the folder's sole writer calls this."""
+    write_reports(connection, folder)
+    note_table_checked(connection, folder)
 
 
 class StoreWriter:
@@ -62,7 +73,9 @@ class StoreWriter:
         self.connection.execute("PRAGMA synchronous = FULL")
 
     def write_tables(self) -> None:
-        write_reports(self.connection, self._folder)
+        with self.transaction():
+            files.follow_files(self.connection)
+        write_tables(self.connection, self._folder)
 
     def has_file(self, file: Entry) -> bool:
         """Whether this file, unchanged, has a verdict. A quarantined file has none, since its fault may have passed."""
@@ -97,24 +110,11 @@ class StoreWriter:
         self.connection.execute("INSERT OR IGNORE INTO archives VALUES (?)", (os.fsencode(folder.absolute()),))
 
     def release_listable_folders(self, paths: Iterable[str]) -> None:
-        """Take out of quarantine the folders under `paths` that can now be listed, even if they are empty."""
-        tops = tuple(os.fsencode(os.path.join(os.path.abspath(path), "")) for path in paths)
-        quarantined = self.connection.execute("SELECT path FROM files WHERE id = ''").fetchall()
-        ours = [path for (path,) in quarantined if (path + b"/").startswith(tops)]
-        folders = [(path,) for path in ours if os.path.isdir(path) and not _is_closed(path)]
-        self.connection.executemany("DELETE FROM files WHERE path = ? AND id = ''", folders)
+        files.release_listable_folders(self.connection, paths)
 
-    def add_files(self, files: Sequence[Entry]) -> None:
-        """A file leaves quarantine when a later reading of it is added, and a folder when a file from it is.
-
-        That is how a merger, which may not see the input at all, learns that a folder can be listed again.
-        """
-        rows = [(os.fsencode(f.path), f.id, f.size, f.mtime_ns, f.reason or None, f.seen_ns) for f in files]
-        latest = max((file.seen_ns for file in files), default=0)
-        folders = [(path, latest) for path in _folders_above(files) if not _is_closed(path)]
-        release = "DELETE FROM files WHERE path = ? AND id = '' AND seen_ns <= ?"
-        self.connection.executemany(release, [(row[0], row[-1]) for row in rows] + folders)
-        self.connection.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?)", rows)
+    def add_files(self, skipped: Sequence[Entry]) -> None:
+        """Add files that get no verdict of their own: the duplicate, the quarantined and the lost."""
+        files.add_files(self.connection, skipped)
 
     def rows_to_keep(self, judged: Candidates) -> list[int]:
         """The rows of a unit that are new to the store, or that beat what it holds.
@@ -139,9 +139,13 @@ class StoreWriter:
             "INSERT OR REPLACE INTO streams VALUES (?, ?, ?, ?)", (stream, unit, len(judged), points)
         )
         self.connection.execute("DELETE FROM provisional WHERE stream = ? AND unit <= ?", (stream, unit))
-        self.add_files(judged.entries)
+        kept, kept_rows = judged.take(rows), set(rows)
         if rows:
-            self.put_candidates(stream, unit, rows, judged.take(rows))
+            self.put_candidates(stream, unit, rows, kept)
+        beaten = [entry for row, entry in enumerate(judged.entries) if row not in kept_rows]
+        files.add_files(self.connection, beaten, kept.entries)
+        if REPLAY_MARK not in stream:  # A replay's shadows were judged when it was recorded, perhaps by another model.
+            add_shadows(self.connection, kept)
 
     def put_candidates(
         self, stream: str, unit: int, positions: list[int], judged: Candidates, keeps_planes: list[bool] | bool = False
@@ -150,10 +154,14 @@ class StoreWriter:
         entries, records, outcomes = judged.entries, judged["records"], judged["outcomes"]
         first = self.last_number() + 1
         numbers = range(first, first + len(judged))
-        query = "DELETE FROM candidates WHERE id IN (SELECT value FROM json_each(?)) RETURNING number"
+        query = "DELETE FROM candidates WHERE id IN (SELECT value FROM json_each(?)) RETURNING number, id, path"
         replaced = self.connection.execute(query, (json.dumps([entry.id for entry in entries]),)).fetchall()
         for table in ("details", "planes"):
-            self.connection.executemany(f"DELETE FROM {table} WHERE number = ?", replaced)
+            self.connection.executemany(f"DELETE FROM {table} WHERE number = ?", (row[:1] for row in replaced))
+        new_paths = {entry.id: entry.path for entry in entries} if replaced else {}
+        for _, identity, path in replaced:
+            if path != os.fsencode(new_paths[identity]):
+                files.demote(self.connection, identity, path)
 
         places = (
             (number, e.id, os.fsencode(e.path), stream, unit, position, self.model, e.telescope, e.observation)
@@ -178,16 +186,6 @@ class StoreWriter:
         self.connection.executemany(
             "INSERT INTO planes VALUES (?, ?)", ((first + i, records["planes"][i].tobytes()) for i in with_planes)
         )
-
-
-def _folders_above(files: Sequence[Entry]) -> set[bytes]:
-    parents = map(Path, {file.path.rpartition("/")[0] for file in files})
-    return {os.fsencode(folder) for parent in parents for folder in (parent, *parent.parents)}
-
-
-def _is_closed(folder: bytes) -> bool:
-    """Whether this machine has that folder and may not list it."""
-    return os.path.isdir(folder) and not os.access(folder, os.R_OK, effective_ids=True)
 
 
 def _blobs(rows: Floats | Records) -> list[bytes]:

@@ -1,5 +1,6 @@
 """Files and candidates, a few at a time, on their way from a producer to the store."""
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -18,6 +19,10 @@ Column = Literal[
     "outcomes",  # Merging gives it an OUTCOME, which holds the verdict.
 ]
 
+LOST = "lost: "  # This begins the reason of a file that was seen and that can no longer be judged.
+_MOVED = "moved from "  # This begins the reason of a duplicate that is known to be an earlier file, moved.
+COPIES_CHECKED = 8  # To tell whether a duplicate was moved, so many earlier files with its bytes are looked for.
+
 
 class Entry(NamedTuple):
     """One file that was seen. Once it has been read, it has either an id or the reason for its quarantine."""
@@ -30,6 +35,26 @@ class Entry(NamedTuple):
     telescope: str = ""
     observation: str = ""
     seen_ns: int = 0  # When it was read, since 1970.
+    shadow: bool | None = None  # Whether a pulsar that was simulated in a copy of it was recovered, if one was.
+
+    @property
+    def is_lost(self) -> bool:
+        return self.reason.startswith(LOST)
+
+    def as_lost(self, why: str) -> "Entry":
+        return Entry(self.path, self.size, self.mtime_ns, reason=LOST + why, seen_ns=time.time_ns())
+
+    @property
+    def is_moved(self) -> bool:
+        return bool(self.id) and self.reason.startswith(_MOVED)
+
+    @property
+    def moved_from(self) -> bytes:
+        return self.reason.removeprefix(_MOVED).encode("latin-1", "replace")
+
+    def as_moved(self, earlier_path: bytes) -> "Entry":
+        """Each byte of the path becomes one character, since a reason must be text and a path need not be."""
+        return self._replace(reason=_MOVED + earlier_path.decode("latin-1"))
 
 
 @dataclass(frozen=True, eq=False)

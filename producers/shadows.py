@@ -1,0 +1,39 @@
+"""Watch the sensitivity: put a simulated pulsar into a copy of a real fold, and see whether it would be passed."""
+
+import numpy as np
+
+from sifter.base.errors import BadCandidate
+from sifter.clustering.votes import vote_without_company
+from sifter.formats.fold import Fold
+from sifter.reduction.record import reduce
+from sifter.scoring import verdicts
+from sifter.scoring.branches import fuse, score
+from sifter.scoring.bundle import Bundle
+
+SHADOW_SNR = 12.0  # A pulsar this bright is seldom missed in clean data, so a miss says that the data have got worse.
+
+
+class Shadows:
+    """One fold in `every` gets a shadow, or none if that is 0. Which folds, and with what pulsar, follows from ids."""
+
+    def __init__(self, bundle: Bundle, every: int) -> None:
+        self._bundle, self._every = bundle, every if bundle.cnn else 0
+
+    def is_recovered(self, identity: str, fold: Fold) -> bool | None:
+        """Whether the fold's shadow is accepted or sent to review; None if it has no shadow. The fold is unchanged."""
+        if not self._every or int(identity[-12:], 16) % self._every:
+            return None
+        from sifter.producers.simulator.injection import can_inject, inject
+
+        if not can_inject(fold) or not fold.header.bandwidth_mhz < 2 * fold.header.centre_mhz:
+            return None
+        bundle = self._bundle
+        try:
+            with np.errstate(all="raise", under="ignore"):
+                shadow = inject(np.random.default_rng(int(identity, 16)), fold, SHADOW_SNR)
+            records = reduce(shadow)
+        except (BadCandidate, ArithmeticError, ValueError, RecursionError, MemoryError):
+            return None  # No pulsar can be simulated with this header or in these data. The real fold is still judged.
+        votes = vote_without_company(fuse(bundle, records), bundle.references, bundle.voting)
+        outcomes = verdicts.merge(bundle.merging, score(bundle, records), votes, votes, records)
+        return bool(outcomes["verdict"][0] != verdicts.REJECT)
