@@ -153,6 +153,9 @@ MIGRATIONS = (
         last_number INTEGER NOT NULL
     );
     {BOOKS};
+
+    CREATE INDEX by_time ON candidates (mjd);
+    CREATE INDEX by_period ON candidates (period_s);
     """,
 )
 
