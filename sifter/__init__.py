@@ -1,6 +1,6 @@
 """Find the pulsars among a radio survey's folded candidates.
 
-The public interface is `read_candidate` and `sift`. They load on first use, which keeps `sifter --help` quick.
+The public interface is `open`, `read_candidate` and `sift`. They load on first use, to keep `sifter --help` quick.
 """
 
 from importlib import import_module
@@ -9,14 +9,21 @@ from typing import TYPE_CHECKING
 from sifter.base.errors import BadCandidate, SifterError
 
 if TYPE_CHECKING:
+    from sifter.api.folder import Folder
+    from sifter.api.folder import open as open
     from sifter.api.reading import Candidate, read_candidate
     from sifter.api.sifting import Sifted, sift
+    from sifter.api.table import Table
     from sifter.store.results import Result
 
 __version__ = "0.1.0"
-__all__ = ["BadCandidate", "Candidate", "Result", "Sifted", "SifterError", "read_candidate", "sift"]
+# `open` is left out, so that `from sifter import *` does not hide the built-in function.
+__all__ = ["BadCandidate", "Candidate", "Folder", "Result", "Sifted", "SifterError", "Table", "read_candidate", "sift"]
 
 _MODULES = {
+    "Folder": "sifter.api.folder",
+    "open": "sifter.api.folder",
+    "Table": "sifter.api.table",
     "Candidate": "sifter.api.reading",
     "read_candidate": "sifter.api.reading",
     "Sifted": "sifter.api.sifting",

@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass
 
 from sifter.base.arrays import Bytes, Floats
+from sifter.base.text import plain
 from sifter.formats.files import Reader
 from sifter.formats.fold import Header
 from sifter.formats.pulsarx import find_search
@@ -44,6 +45,10 @@ class Candidate:
     file_dm: float
     file_snr: float
     search_snr: float  # The search's own S/N, from the `.cands` beside a PulsarX archive.
+
+    def __repr__(self) -> str:
+        numbers = f"{self.header.period_s * 1e3:.6g} ms, DM {self.header.dm:.1f}, S/N {self.snr:.1f}"
+        return f"<Candidate {plain(os.path.basename(self.path))}: {numbers}>"
 
 
 def read_candidate(path: str | os.PathLike[str]) -> Candidate:

@@ -1,6 +1,7 @@
 """Sift files and folders from Python."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 from sifter.pipeline import embedded
 from sifter.scoring.bundle import load_bundle
+from sifter.scoring.verdicts import VERDICTS
 from sifter.spec.run import Input, Results, RunSpec
 from sifter.store import results
 from sifter.store.database import connect
@@ -24,6 +26,11 @@ class Sifted:
     duplicates: int
     model: str
     passed_over: dict[str, int] = field(default_factory=dict)  # The folders' other files, by suffix.
+
+    def __repr__(self) -> str:
+        counts = Counter(result.verdict for result in self.results)
+        verdicts = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in VERDICTS)
+        return f"<Sifted: {verdicts}, {self.duplicates:,} duplicate, {len(self.quarantined):,} quarantined>"
 
 
 def sift(

@@ -34,6 +34,13 @@ def export(
             "best candidates [default: all but the rejects].",
         ),
     ] = None,
+    night: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DATE",
+            help="Only this night: its evening's date as YYYY-MM-DD, or last. It goes to DIR/export/DATE.",
+        ),
+    ] = None,
 ) -> None:
     """Export tables, PICS scores, a follow-up sheet, the learnt birdies, or a folder for CandyJar."""
     from sifter.base.text import printable
@@ -43,6 +50,6 @@ def export(
     # CandyJar needs a plot of each candidate, which takes long, so it must be asked for.
     wanted = dict.fromkeys(formats or (name for name in Format if name != Format.CANDYJAR))
     with progress_of_tasks() as on_progress:
-        written = list(exports.export(folder, out or folder / "export", wanted, top, on_progress))
+        written = list(exports.export(folder, out, wanted, top, on_progress, night))
     for path in written:
         print(printable(str(path)))

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from textwrap import indent
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,6 +12,7 @@ from sifter.base.text import plain
 from sifter.cli.options import Catalogs, Model
 
 if TYPE_CHECKING:
+    from sifter.review.discovery import Discovery
     from sifter.review.dossier import Dossier
 
 
@@ -22,17 +24,20 @@ def show(
         ),
     ],
     out: Annotated[Path | None, typer.Option(metavar="PNG", help="[default: NAME.sifter.png, in this folder]")] = None,
+    par: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the starting .par file too.")] = None,
     model: Model = None,
     catalog: Catalogs = None,
     as_filed: Annotated[
         bool, typer.Option("--as-filed", help="Show the file's own fold, neither cleaned nor refined.")
     ] = False,
 ) -> None:
-    """Draw one candidate to a PNG file, and say why it got its verdict.
+    """Draw one candidate to a PNG file, say why it got its verdict, and give what following it up needs.
 
     With DIR it has the verdict and the source that it has there. A file alone is judged now, by itself.
     """
-    from sifter.review.figure import save_png
+    from sifter.base.atomic import write_lines
+    from sifter.review.discovery_facts import why_no_par
+    from sifter.review.figure import draw_candidate, draw_periods, save_png
 
     *folders, target = sorted(what, key=lambda word: not os.path.isdir(word))
     if len(folders) > 1 or os.path.isdir(target):
@@ -41,19 +46,31 @@ def show(
         raise typer.BadParameter("--out names a .png file")
     if folders and (model or catalog):
         raise typer.BadParameter("--model and --catalog are for a file alone: DIR has its own")
-    dossier = (
+    dossier, found = (
         _look_up(Path(*folders), target, as_filed)
         if folders or not os.path.lexists(target)
         else _sift_alone(target, model, catalog, as_filed)
     )
     name = "".join(c if c.isalnum() or c in "._+-" else "_" for c in dossier.name)[:60]
     out = out or Path(f"{name}{'.as-filed' * as_filed}.sifter.png")
-    save_png(dossier, out)
+    if par and not found.par:
+        raise SifterError(f"cannot write {plain(par)}. {why_no_par(found)}")
+    written = {"Plot": out}
+    save_png(draw_candidate(dossier), out)
+    if found.has_period_plot:
+        written["Period against time"] = out.with_suffix(".periods.png")
+        save_png(draw_periods(found.name, found.spins), written["Period against time"])
+    if par and found.par:
+        written["Timing model"] = write_lines(par, [found.par])
     _print(dossier)
-    print(f"\nPlot: {plain(str(out))}")
+    if not as_filed:  # What follows is all of the refined fold.
+        _print_discovery(found)
+    print("\n" + "\n".join(f"{what}: {plain(path)}" for what, path in written.items()))
 
 
-def _sift_alone(path: str, model: Path | None, catalog: list[Path] | None, as_filed: bool) -> "Dossier":
+def _sift_alone(
+    path: str, model: Path | None, catalog: list[Path] | None, as_filed: bool
+) -> "tuple[Dossier, Discovery]":
     from tempfile import TemporaryDirectory
 
     from sifter import read_candidate, sift
@@ -67,28 +84,22 @@ def _sift_alone(path: str, model: Path | None, catalog: list[Path] | None, as_fi
         return _look_up(Path(folder), identity, as_filed)
 
 
-def _look_up(folder: Path, target: str, as_filed: bool) -> "Dossier":
-    from sifter.formats.files import Reader
+def _look_up(folder: Path, target: str, as_filed: bool) -> "tuple[Dossier, Discovery]":
+    from sifter.review.discovery import describe_discovery
     from sifter.review.dossier import compile_dossier
-    from sifter.sources.pointings import PointingIndex
-    from sifter.store import candidates
+    from sifter.review.surroundings import load_surroundings
     from sifter.store.database import DATABASE, connect
-    from sifter.store.knowledge import load_knowledge
+    from sifter.store.lookup import look_up
     from sifter.store.sources import current_grouping
 
     if folder == Path() and not (folder / DATABASE).exists():
         raise SifterError(f"{plain(target)} is not a file. If it is an id, give its result folder: sifter show DIR ID")
     with connect(folder) as connection:
-        try:
-            identity = Reader().read(target)[0] if os.path.lexists(target) else target
-        except SifterError as error:
-            raise SifterError(f"{plain(target)}: {error}") from None
-        candidate = candidates.find(connection, identity) or candidates.find_path(connection, target)
-        if not candidate:
-            raise SifterError(f"{plain(str(folder))} holds no candidate or source {plain(target)}")
-        listed, _ = current_grouping(connection, folder).by_member().get(candidate.number, (None, None))
-        pointings = PointingIndex(load_knowledge(folder).pointings)
-        return compile_dossier(connection, candidate, listed, pointings, as_filed)
+        grouping, surroundings = current_grouping(connection, folder), load_surroundings(folder)
+        candidate = look_up(connection, folder, grouping, target)
+        listed, _ = grouping.by_member().get(candidate.number, (None, None))
+        dossier = compile_dossier(connection, candidate, listed, surroundings.pointings, as_filed)
+        return dossier, describe_discovery(connection, surroundings, candidate, listed)
 
 
 def _print(dossier: "Dossier") -> None:
@@ -112,3 +123,18 @@ def _print(dossier: "Dossier") -> None:
             print(f"  Birdie: {plain(source.reason)}")
     if dossier.missing:
         print(f"\n{dossier.missing}")
+
+
+def _print_discovery(found: "Discovery") -> None:
+    from sifter.review.discovery_facts import describe_spin, discovery_facts, why_no_par
+
+    print("\nTo follow it up")
+    print("\n".join(f"  {name:<14}{text}" for name, text in discovery_facts(found)))
+    if found.has_period_plot:
+        print("\nPeriod against time")
+        print("\n".join(f"  {describe_spin(spin)}" for spin in found.spins))
+    command, note, _ = found.refold
+    print(f"\nTo fold it again\n  {command}" if command else "\nNo prepfold command can be made.")
+    if note:
+        print(f"  {note}")
+    print(f"\nStarting .par file\n{indent(found.par.rstrip(), '  ')}" if found.par else f"\n{why_no_par(found)}")

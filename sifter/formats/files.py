@@ -67,14 +67,19 @@ class Reader:
 
         The fold's cube may lie in the buffer, so it is valid only until the next file is read.
         """
+        identity, kind, data = self.load(path)
+        fold = kind.parse(data)
+        if not fold.telescope:
+            fold = fold._replace(telescope=find_telescope(path))
+        return identity, fold
+
+    def load(self, path: str) -> tuple[str, Format, memoryview]:
+        """A file's id, its format and its bytes, which are valid until the next file is read. Raises `BadCandidate`."""
         try:
             kind, data = self._load(path)
         except OSError as error:
             raise BadCandidate(f"{UNREADABLE}{error.strerror}") from None
-        fold = kind.parse(data)
-        if not fold.telescope:
-            fold = fold._replace(telescope=find_telescope(path))
-        return xxhash.xxh3_128_hexdigest(data), fold
+        return xxhash.xxh3_128_hexdigest(data), kind, data
 
     def _load(self, path: str) -> tuple[Format, memoryview]:
         descriptor = os.open(path, _OPEN_FLAGS)

@@ -23,24 +23,24 @@ from sifter.base.workers import Workers
 from sifter.formats import pulsarx
 from sifter.formats.candyjar import CANDIDATES_CSV, NOT_JUDGED
 from sifter.review.dossier import Dossier, compile_dossier, true_position
-from sifter.review.followup import PLOTS
+from sifter.review.leftovers import PLOTS, remove_leftovers
+from sifter.review.selection import Selection
 from sifter.review.spin import middle_spin, or_nan
+from sifter.review.surroundings import load_surroundings
 from sifter.scoring.verdicts import REJECT
 from sifter.sources.pointings import PointingIndex
 from sifter.sources.sky import format_position, to_galactic
-from sifter.store import candidates, results
+from sifter.store import candidates
 from sifter.store.candidates import Stored
 from sifter.store.database import Connection
-from sifter.store.knowledge import load_knowledge
-from sifter.store.labels import standing_labels
 from sifter.store.searches import search_of
-from sifter.store.sources import Grouping
 
 _LIGHT_M_S = 299_792_458.0
 _MJD_ZERO, _LATEST_MJD = datetime(1858, 11, 17), 1e6
 _BEAM_RADIUS_DEG = 0.01  # No header gives the beam's shape, and CandyJar needs one for its map.
 _HEADER_WORDS = re.compile("(utc|pointing)_(?=start|id)")  # CandyJar takes a line that holds either for the header.
 _LONGEST_TEXT = 200
+_OUR_FILES = {PLOTS: r"[0-9a-f]{32}\.png", "metafiles": r"\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d\.meta"}
 
 
 class _Place(NamedTuple):
@@ -61,11 +61,11 @@ class _Place(NamedTuple):
 
 
 def write_candyjar(
-    connection: Connection, folder: Path, grouping: Grouping, top: int | None, out: Path, on_progress: OnProgress
+    connection: Connection, selection: Selection, top: int | None, out: Path, on_progress: OnProgress
 ) -> Iterator[Path]:
     """The `top` candidates by score, or else all that were not rejected. Yields the table and any labels' file."""
-    pointings, members = PointingIndex(load_knowledge(folder).pointings), grouping.by_member()
-    chosen = _choose(connection, top)
+    pointings, members = load_surroundings(selection.folder).pointings, selection.grouping.by_member()
+    chosen = _choose(connection, selection, top)
     places = _place(chosen, pointings)
     sources = [members[candidate.number][0] if candidate.number in members else None for candidate in chosen]
     dossiers = (compile_dossier(connection, *pair, pointings) for pair in zip(chosen, sources, strict=True))
@@ -78,17 +78,18 @@ def write_candyjar(
         for candidate, place, listed in zip(chosen, places, sources, strict=True)
     ]
     yield write_lines(out / CANDIDATES_CSV, _lines([_Row._fields, *rows]))
+    remove_leftovers(out, _OUR_FILES, {path for row in rows for path in (row.png_path, row.metafile_path)})
 
     given = defaultdict(set)
-    for label in standing_labels(connection, folder, grouping):
+    for label in selection.labels:
         given[label.id].add(label.label)
     agreed = {identity: labels.pop() for identity, labels in given.items() if len(labels) == 1}
     if any(row.sifter_id in agreed for row in rows):
         yield _write_labels(out, rows, agreed)
 
 
-def _choose(connection: Connection, top: int | None) -> list[Stored]:
-    ranked = results.ranked(connection, -1 if top is None else min(top, 1 << 62))
+def _choose(connection: Connection, selection: Selection, top: int | None) -> list[Stored]:
+    ranked = selection.verdict_rows(connection, -1 if top is None else min(top, 1 << 62))
     found = [candidates.find(connection, row.id) for row in ranked if top is not None or row.verdict != REJECT]
     chosen = [candidate for candidate in found if candidate]
     if any(candidate.period_s is None for candidate in chosen):
@@ -127,9 +128,9 @@ def _beam_name(candidate: Stored) -> str:
 
 
 def _draw(out: Path, dossier: Dossier) -> None:
-    from sifter.review.figure import save_png
+    from sifter.review.figure import draw_candidate, save_png
 
-    save_png(dossier, out / _plot_path(dossier.candidate))
+    save_png(draw_candidate(dossier), out / _plot_path(dossier.candidate))
 
 
 def _plot_path(candidate: Stored) -> str:

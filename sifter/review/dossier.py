@@ -4,8 +4,6 @@ import math
 import os
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from sifter.base.errors import SifterError
 from sifter.base.text import plain
 from sifter.pipeline.records import Recovered, is_refined, recover, recover_as_filed
@@ -14,8 +12,8 @@ from sifter.review import explanation, facts
 from sifter.review.explanation import Finding
 from sifter.review.facts import Facts
 from sifter.review.panels import Panels, draw_up
+from sifter.sources import looks
 from sifter.sources.pointings import PointingIndex
-from sifter.sources.sky import is_placeholder
 from sifter.store.candidates import Stored, count_cluster_mates
 from sifter.store.database import Connection
 from sifter.store.searches import search_of
@@ -83,6 +81,5 @@ def _as_filed(connection: Connection, candidate: Stored) -> tuple[Recovered, Sto
 
 
 def true_position(candidate: Stored, pointings: PointingIndex) -> tuple[float, float] | None:
-    ra_deg, dec_deg = np.array([candidate.ra_deg, candidate.dec_deg], np.float64)
-    header = None if is_placeholder(ra_deg, dec_deg) else (float(ra_deg), float(dec_deg))
-    return pointings.find(candidate.path, candidate.observation, candidate.beam) or header
+    pointed = pointings.find(candidate.path, candidate.observation, candidate.beam)
+    return looks.true_position(pointed, candidate.ra_deg, candidate.dec_deg)

@@ -1,7 +1,9 @@
-"""Draw a candidate to a PNG file, laid out as prepfold does."""
+"""Draw a candidate, laid out as prepfold does, and a source's period against time."""
 
 import textwrap
 import warnings
+from collections.abc import Sequence
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -12,21 +14,52 @@ from sifter.base.atomic import replacing
 from sifter.base.text import plain
 from sifter.review.dossier import Dossier
 from sifter.review.panels import Curve, Image, Panels
+from sifter.sources.timing import Spin
 
 _INK, _FAINT = "#16202c", "#66707d"
 _PERIOD_AXIS, _DERIVATIVE_AXIS = "Period offset (ms)", "P-dot offset (s/s)"
 _LINE = 118  # So many characters of small text fit beside the profile.
 
 
-def save_png(dossier: Dossier, path: Path) -> None:
-    figure = Figure(figsize=(13, 8.5), dpi=100)
+class Plot(Figure):
+    """A figure that a notebook shows even if pyplot has not been imported."""
+
+    def _repr_png_(self) -> bytes:
+        return to_png(self)
+
+
+def draw_candidate(dossier: Dossier) -> Figure:
+    figure = Plot(figsize=(13, 8.5), dpi=100)
     _write_header(figure, dossier)
     if dossier.panels:
         _draw_panels(figure, dossier.panels)
     figure.text(0.5, 0.5, dossier.missing, ha="center", color=_FAINT)
-    with replacing(path) as temporary, warnings.catch_warnings():
+    return figure
+
+
+def draw_periods(name: str, spins: Sequence[Spin]) -> Figure:
+    """The spins are in order of time. Those of a single day are shown in minutes."""
+    mjd, period_s, error_s = np.array([spin[:3] for spin in spins]).T
+    usual_s = float(np.median(period_s))
+    scale, unit = (1440, "Minutes") if mjd[-1] - mjd[0] < 1 else (1, "Days")
+    figure = Figure(figsize=(7, 3.5), dpi=100, layout="constrained")
+    axes = figure.add_subplot(xlabel=f"{unit} after MJD {mjd[0]:.5f}", ylabel=f"Period - {usual_s * 1e3:.9g} ms (ms)")
+    axes.errorbar((mjd - mjd[0]) * scale, (period_s - usual_s) * 1e3, error_s * 1e3, fmt="o", color=_INK, markersize=4)
+    axes.set_title(name, loc="left", fontsize=10)
+    axes.ticklabel_format(scilimits=(-3, 5), useOffset=False)
+    return figure
+
+
+def to_png(figure: Figure) -> bytes:
+    with BytesIO() as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(temporary, format="png")
+        figure.savefig(file, format="png")
+        return file.getvalue()
+
+
+def save_png(figure: Figure, path: Path) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(to_png(figure))
 
 
 def _write_header(figure: Figure, dossier: Dossier) -> None:

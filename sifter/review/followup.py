@@ -1,41 +1,49 @@
 """The follow-up sheet: what an observer needs in order to see a source again."""
 
 import math
-import os
-import shlex
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from sifter.base.text import printable, shell_name
+from sifter.base.atomic import write_lines
+from sifter.base.text import printable
 from sifter.formats import pulsarx
 from sifter.formats.files import is_psrfits
-from sifter.review.dossier import compile_dossier, true_position
+from sifter.review.discovery import Discovery, describe_discovery
+from sifter.review.discovery_facts import describe_neighbour
+from sifter.review.dossier import compile_dossier
+from sifter.review.leftovers import PLOTS, remove_leftovers
+from sifter.review.selection import Selection
 from sifter.review.spin import middle_spin
-from sifter.sources.pointings import PointingIndex
+from sifter.review.surroundings import load_surroundings
 from sifter.sources.queue import NEW, POSSIBLE
 from sifter.sources.sky import format_position
+from sifter.sources.timing import Spin
 from sifter.store import candidates
 from sifter.store.candidates import Stored
 from sifter.store.database import Connection
-from sifter.store.knowledge import load_knowledge
-from sifter.store.labels import TIER_1, TIER_2, by_source, standing_labels
+from sifter.store.labels import Label, by_source, tiered_folds
+from sifter.store.notes import Note, notes_by_source
 from sifter.store.reports import write_sheet
-from sifter.store.sources import Grouping, Listed, source_id
+from sifter.store.review_order import in_review_order
+from sifter.store.sources import Listed
 
-PLOTS = "plots"
+_FOLLOWUP_CSV, _PERIODS_CSV, _PARS = "followup.csv", "periods.csv", "par"
+_STEM = r"S[0-9a-f]{12}(-[0-9a-f]{12})?"
+_OUR_FILES = {PLOTS: rf"{_STEM}(\.periods)?\.png", _PARS: rf"{_STEM}\.par"}
 
 
 class Target(NamedTuple):
-    """A row of the sheet. Unknown values are None."""
+    """A row of the sheet, which is of one fold. Unknown values are None. Errors are one standard deviation."""
 
     source_id: str
     labels: str | None
     status: str
-    position: str | None
+    position: str | None  # The source's, from all its folds.
     ra_deg: float | None
     dec_deg: float | None
-    period_s: float | None  # The period at which it was folded.
+    period_s: float | None  # The fold's own.
     period_frame: str | None
     period_derivative: float | None
     epoch_mjd: float | None  # The start of the observation.
@@ -43,81 +51,122 @@ class Target(NamedTuple):
     dm: float | None
     snr: float | None
     catalogue_match: str | None
-    plot: str  # The path is relative to the sheet's folder.
+    plot: str  # This path, `par` and `period_plot` are relative to the sheet's folder.
     prepfold: str | None
     path: str
     pulsarx: str | None  # A PSRFITS archive has this line of a candidate list in place of a prepfold command.
+    id: str
+    period_error_s: float | None
+    dm_error: float | None
+    acceleration_m_s2: float | None
+    acceleration_error_m_s2: float | None
+    source_dm: float | None  # The mean over the source's independent detections.
+    source_dm_error: float | None
+    binary: int
+    position_error_deg: float | None  # The root-mean-square distance from the true position.
+    east_error_deg: float | None
+    north_error_deg: float | None
+    gl_deg: float | None
+    gb_deg: float | None
+    distance_pc: float | None
+    galaxy_dm: float | None
+    nearest_pulsars: str | None
+    par: str | None
+    period_plot: str | None
+    prepfold_note: str | None
+    notes: str | None
 
 
-def write_followup(connection: Connection, folder: Path, grouping: Grouping, top: int, sheet: Path) -> None:
-    """Write the sheet, and a plot of each target in a folder beside it."""
-    from sifter.review.figure import save_png
+def write_followup(connection: Connection, selection: Selection, top: int, out: Path) -> Iterator[Path]:
+    """Yields the sheet and the table of periods. Each target's plots and `.par` file go in folders beside them."""
+    from sifter.review.figure import draw_candidate, draw_periods, save_png
 
-    pointings = PointingIndex(load_knowledge(folder).pointings)
+    surroundings = load_surroundings(selection.folder)
+    notes = notes_by_source(connection, selection.folder, selection.grouping)
     targets: list[Target] = []
-    for candidate, listed, labels in _choose(connection, folder, grouping, top):
-        targets.append(_describe(len(targets) + 1, candidate, listed, labels, pointings))
-        save_png(compile_dossier(connection, candidate, listed, pointings), sheet.parent / targets[-1].plot)
-    write_sheet(sheet, Target._fields, targets)
+    spins: dict[str, list[Spin]] = {}
+    for row, (candidate, listed, labels) in enumerate(_choose(connection, selection, top), 1):
+        found = describe_discovery(connection, surroundings, candidate, listed)
+        target = _describe(row, found, listed, labels, notes.get(listed.id if listed else candidate.id, []))
+        dossier = compile_dossier(connection, candidate, listed, surroundings.pointings)
+        save_png(draw_candidate(dossier), out / target.plot)
+        if target.period_plot:
+            save_png(draw_periods(found.name, found.spins), out / target.period_plot)
+        if target.par and found.par:
+            write_lines(out / target.par, [found.par])
+        targets.append(target)
+        spins.setdefault(found.name, found.spins)
+    write_sheet(out / _FOLLOWUP_CSV, Target._fields, targets)
+    yield out / _FOLLOWUP_CSV
+    rows = ((name, *spin) for name, of_source in spins.items() for spin in of_source)
+    write_sheet(out / _PERIODS_CSV, ("source_id", *Spin._fields), rows)
+    yield out / _PERIODS_CSV
+    remove_leftovers(out, _OUR_FILES, {path for it in targets for path in (it.plot, it.period_plot, it.par) if path})
 
 
 def _choose(
-    connection: Connection, folder: Path, grouping: Grouping, top: int
-) -> Iterator[tuple[Stored, Listed | None, set[str]]]:
-    """Whatever anyone has put in tier 1, then tier 2, rescued rejects too; then the `top` that no one has labelled."""
-    labels = {
-        name: set(given.values()) for name, given in by_source(standing_labels(connection, folder, grouping)).items()
-    }
-    sources = {listed.id: listed for listed in grouping.sources}
-    labelled = [name for name in sources | labels if name in labels]
-    chosen = dict.fromkeys(name for tier in (TIER_1, TIER_2) for name in labelled if tier in labels[name])
-    unseen = [
-        name for name, listed in sources.items() if name not in labels and listed.source.status in (NEW, POSSIBLE)
-    ]
-    for name in (*chosen, *unseen[:top]):
-        candidate = candidates.find(connection, sources[name].best.id if name in sources else name)
+    connection: Connection, selection: Selection, top: int
+) -> Iterator[tuple[Stored, Listed | None, list[Label]]]:
+    """Each fold that anyone has put in tier 1, then tier 2; then the best of the `top` unlabelled sources."""
+    members, labelled = selection.grouping.by_member(), by_source(selection.labels)
+    unlabelled = (
+        listed.best.id
+        for listed in in_review_order(connection, selection.folder, selection.grouping).sources
+        if listed.id not in labelled and listed.source.status in (NEW, POSSIBLE) and selection.holds(listed)
+    )
+    chosen = tiered_folds(selection.labels) | {identity: [] for identity in islice(unlabelled, min(top, 1 << 62))}
+    for identity, labels in chosen.items():
+        candidate = candidates.find(connection, identity)
         if candidate:
-            yield candidate, sources.get(name), labels.get(name, set())
+            yield candidate, members[candidate.number][0] if candidate.number in members else None, labels
 
 
-def _describe(row: int, candidate: Stored, listed: Listed | None, labels: set[str], pointings: PointingIndex) -> Target:
-    name = listed.id if listed else source_id(candidate.id)
-    position = true_position(candidate, pointings)
-    ra_deg, dec_deg = position or (None, None)
-    # A barycentric period is only as good as the position that it was worked out for.
-    is_sound = listed.source.barycentric if listed else position is not None and candidate.period_bary_s is not None
-    topocentric = candidate.period_topo_s is not None and not is_sound
-    period_s = candidate.period_topo_s if topocentric else candidate.period_s
+def _describe(row: int, found: Discovery, listed: Listed | None, labels: list[Label], notes: list[Note]) -> Target:
+    candidate, position, period, dm = found.candidate, found.position, found.period, found.dm
+    stem = found.name if not listed or listed.best.id == candidate.id else f"{found.name}-{candidate.id[:12]}"
     matches = listed.source.matches if listed else []
-    is_archive = period_s is not None and is_psrfits(candidate.path)
+    gl_deg, gb_deg = found.galactic or (None, None)
+    distance_pc, galaxy_dm = found.dispersion or (None, None)
     return Target(
-        source_id=name,
-        labels=" ".join(sorted(labels)) or None,
+        source_id=found.name,
+        labels=" ".join(sorted({label.label for label in labels})) or None,
         status=listed.source.status if listed else candidate.verdict,
-        position=format_position(*position) if position else None,
-        ra_deg=ra_deg,
-        dec_deg=dec_deg,
-        period_s=period_s,
-        period_frame=None if period_s is None else "topocentric" if topocentric else "barycentric",
+        position=format_position(position.ra_deg, position.dec_deg) if position else None,
+        ra_deg=position.ra_deg if position else None,
+        dec_deg=position.dec_deg if position else None,
+        period_s=period.value if period else None,
+        period_frame=None if not period else "barycentric" if found.is_barycentric else "topocentric",
         period_derivative=candidate.period_derivative,
         epoch_mjd=candidate.mjd,
-        fundamental_period_s=listed.source.fundamental_s if listed else period_s,
+        fundamental_period_s=period.value / found.ratio if period else None,
         dm=candidate.dm,
         snr=candidate.snr,
         catalogue_match=matches[0].name if matches else None,
-        plot=f"{PLOTS}/{name}.png",
-        prepfold=None if period_s is None or is_archive else _prepfold_command(candidate, name, period_s, topocentric),
+        plot=f"{PLOTS}/{stem}.png",
+        prepfold=found.refold.command,
         path=printable(candidate.path),
-        pulsarx=_pulsarx_line(row, candidate) if is_archive else None,
+        pulsarx=_pulsarx_line(row, candidate) if period and is_psrfits(candidate.path) else None,
+        id=candidate.id,
+        period_error_s=candidate.period_error_s,
+        dm_error=candidate.dm_error,
+        acceleration_m_s2=candidate.acceleration_m_s2,
+        acceleration_error_m_s2=candidate.acceleration_error_m_s2,
+        source_dm=dm.value if dm else None,
+        source_dm_error=dm.error if dm else None,
+        binary=int(found.binary),
+        position_error_deg=position.error_deg if position else None,
+        east_error_deg=position.east_error_deg if position else None,
+        north_error_deg=position.north_error_deg if position else None,
+        gl_deg=gl_deg,
+        gb_deg=gb_deg,
+        distance_pc=distance_pc,
+        galaxy_dm=galaxy_dm,
+        nearest_pulsars="; ".join(map(describe_neighbour, found.neighbours)) or None,
+        par=f"{_PARS}/{stem}.par" if found.par else None,
+        period_plot=f"{PLOTS}/{stem}.periods.png" if found.has_period_plot else None,
+        prepfold_note=found.refold.note or None,
+        notes="; ".join(f"{note.reviewer}: {note.text}" for note in notes) or None,
     )
-
-
-def _prepfold_command(candidate: Stored, name: str, period_s: float, topocentric: bool) -> str:
-    """The command is to be run in the folder of the raw data."""
-    words = ["prepfold", *(["-topo"] if topocentric else []), "-p", f"{period_s:.12g}"]
-    for option, value in (("-pd", candidate.period_derivative), ("-dm", candidate.dm and max(candidate.dm, 0))):
-        words += [option, f"{value:.6g}"] if value else []
-    return f"{shlex.join([*words, '-o', name])} {shell_name(os.path.basename(candidate.observation) or 'DATA')}"
 
 
 def _pulsarx_line(row: int, candidate: Stored) -> str:

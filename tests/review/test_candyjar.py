@@ -161,7 +161,7 @@ def test_imported_labels_of_one_source_do_not_overrule_each_other(tmp_path):
     assert [row["labels"] for row in read_csv(tmp_path / "tables" / "sources.csv")] == ["T1_CAND"]
     assert {it.path: it.is_pulsar for it in training_labels(tmp_path)} == {"/a.ar": True, "/b.ar": True, "/c.ar": False}
     add_label(tmp_path, "Ann", ids[0], "/a.ar", "KNOWN_PSR", ids[0])
-    assert standing(tmp_path) == [("a.ar", "Ann", "KNOWN_PSR")]
+    assert standing(tmp_path) == [("a.ar", "Ann", "KNOWN_PSR"), ("b.ar", "Ann", "NB_PSR"), ("c.ar", "Ann", "NOISE")]
 
 
 def test_evaluate_measures_the_model_on_a_surveys_labels(tmp_path):

@@ -1,7 +1,6 @@
 """`show`, `export` and `regroup`."""
 
 import re
-import shlex
 from pathlib import Path
 
 import numpy as np
@@ -140,7 +139,7 @@ def test_export_writes_every_format(folder):
     third = targets[1]
     assert third["position"] == "04:40:00.0 -20:00:00"
     assert (third["period_s"], third["period_frame"]) == ("0.91", "barycentric")
-    assert third["prepfold"] == f"prepfold -p 0.91 -dm 150 -o {third['source_id']} beam.fits"
+    assert (third["prepfold"], "file has moved" in third["prepfold_note"]) == ("", True)
     assert all(imread(out / row["plot"]).std() > 0.05 for row in targets)
 
 
@@ -176,9 +175,6 @@ def test_hostile_text_stays_text_in_tables_commands_plots_and_the_terminal(hosti
     assert not [cell for cell in texts if cell.startswith(("=", "@", "+"))]
     assert HOSTILE_TEXT in set(pd.read_parquet(tmp_path / "out/sources.parquet")["known_pulsar"])
     assert len((tmp_path / "out/clfresult.txt").read_text().splitlines()) == len(HOSTILE_NAMES)
-    commands = [row["prepfold"] for row in read_csv(tmp_path / "out/followup.csv")]
-    assert [shlex.split(command)[-1] for command in commands] == [HOSTILE_TEXT] * len(HOSTILE_NAMES)
-    assert all(command.endswith(shlex.quote(HOSTILE_TEXT)) for command in commands)
     assert "\x1b" not in sifter("regroup", hostile_folder).stdout
 
 

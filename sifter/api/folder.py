@@ -1,0 +1,89 @@
+"""Look into a result folder from Python."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sifter.api.table import Table
+from sifter.base.text import printable
+from sifter.review.dossier import compile_dossier
+from sifter.review.selection import select
+from sifter.review.surroundings import load_surroundings
+from sifter.store import results
+from sifter.store.candidates import Stored
+from sifter.store.database import Connection, connect
+from sifter.store.labels import Label
+from sifter.store.lookup import look_up
+from sifter.store.nights import find_night, list_nights
+from sifter.store.reports import SourceRow
+from sifter.store.sources import Listed, current_grouping, snapshot
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PathLike = str | os.PathLike[str]
+
+
+def open(folder: PathLike, *, night: str | None = None) -> "Folder":
+    """Open a result folder, or one night of it. Raises `SifterError` if it is not one."""
+    path = Path(folder).expanduser().absolute()
+    with connect(path) as connection:
+        return Folder(path, None if night is None else find_night(connection, str(night)).date)
+
+
+class Folder:
+    """A result folder. It holds no file open, and each table is read when it is asked for, even during a run."""
+
+    def __init__(self, path: Path, night: str | None) -> None:
+        self.path = path
+        self.night = night
+
+    def __repr__(self) -> str:
+        night = f", night={self.night!r}" if self.night else ""
+        return f"sifter.open({printable(self.path)!r}{night})"
+
+    @property
+    def sources(self) -> Table[SourceRow]:
+        """The rows of `sources.csv`: the review queue."""
+        with self._reading() as connection:
+            return Table("sources", SourceRow, select(connection, self.path, self.night).source_rows(connection))
+
+    @property
+    def candidates(self) -> Table[results.Result]:
+        """The rows of `verdicts.csv`, best first."""
+        with self._reading() as connection:
+            rows = select(connection, self.path, self.night).verdict_rows(connection)
+            return Table("candidates", results.Result, rows)
+
+    @property
+    def labels(self) -> Table[Label]:
+        """The labels that stand, oldest first."""
+        with self._reading() as connection:
+            return Table("labels", Label, select(connection, self.path, self.night).label_rows())
+
+    @property
+    def nights(self) -> list[str]:
+        """The dates of all the folder's nights, earliest first."""
+        with self._reading() as connection:
+            return list_nights(connection)
+
+    def plot(self, candidate: PathLike, *, as_filed: bool = False) -> "Figure":
+        """The plot of `sifter show`, by a candidate's id or file, or a source's id."""
+        from sifter.review.figure import draw_candidate
+
+        with self._reading() as connection:
+            pointings = load_surroundings(self.path).pointings
+            return draw_candidate(compile_dossier(connection, *self._find(connection, candidate), pointings, as_filed))
+
+    def _find(self, connection: Connection, name: PathLike) -> tuple[Stored, Listed | None]:
+        grouping = current_grouping(connection, self.path)
+        candidate = look_up(connection, self.path, grouping, os.fspath(name))
+        listed, _ = grouping.by_member().get(candidate.number, (None, None))
+        return candidate, listed
+
+    @contextmanager
+    def _reading(self) -> Iterator[Connection]:
+        with connect(self.path) as connection, snapshot(connection):
+            yield connection
