@@ -114,7 +114,9 @@ def _choose(
         for listed in in_review_order(connection, selection.folder, selection.grouping).sources
         if listed.id not in labelled and listed.source.status in (NEW, POSSIBLE) and selection.holds(listed)
     )
-    chosen = tiered_folds(selection.labels) | {identity: [] for identity in islice(unlabelled, min(top, 1 << 62))}
+    chosen = tiered_folds(selection.labels)
+    for identity in islice(unlabelled, min(top, len(members))):
+        chosen[identity] = []
     for identity, labels in chosen.items():
         candidate = candidates.find(connection, identity)
         if candidate:

@@ -117,7 +117,7 @@ def _refined_spin(best: Triple, filed: Header, refined: Refined) -> Polynomial:
     # Refining gives the parabola that best fits the phase. Its jerk is the cubic that leaves that parabola as it is.
     length_s = np.nan_to_num(filed.duration_s)
     cubic = Polynomial([length_s**2 / 10, -length_s / 2, 1 / 2])
-    return spin - np.nan_to_num(refined.jerk_m_s3) / _LIGHT_M_S / refined.period_s * cubic
+    return spin - cubic * float(np.nan_to_num(refined.jerk_m_s3) / _LIGHT_M_S / refined.period_s)
 
 
 def _spin_options(spin: Polynomial, duration_s: float) -> list[str]:

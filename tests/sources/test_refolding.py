@@ -1,4 +1,4 @@
-"""The prepfold command. PRESTO is not run: each command is read as prepfold reads it, and applied to the file's cube."""
+"""The prepfold command. PRESTO is not run: a command is read as prepfold reads it, and applied to the cube."""
 
 import glob
 import shlex
