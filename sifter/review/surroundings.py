@@ -26,5 +26,5 @@ def load_surroundings(folder: Path) -> Surroundings:
 @lru_cache(maxsize=4)
 def _load(folder: Path, stamp: object) -> Surroundings:
     knowledge = load_knowledge(folder)
-    pulsars = (pulsar for catalogue in knowledge.catalogues.values() for pulsar in catalogue)
+    pulsars = (pulsar for pulsar in knowledge.pulsars if not pulsar.from_sheet)
     return Surroundings(PointingIndex(knowledge.pointings), Neighbours(pulsars), knowledge.beam_width)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sifter.sources import sky
-from sifter.sources.catalogue import Pulsar
+from sifter.sources.pulsar import Pulsar
 
 _GALAXY_EDGE_PC = 25_000.0  # YMW16 gives this distance for any DM beyond the Galaxy's.
 _DM_TO_DISTANCE, _DISTANCE_TO_DM, _GALACTIC_MODE = 1, 2, 1  # These are the model's own codes.
@@ -29,8 +29,7 @@ class Neighbour(NamedTuple):
 
 class Neighbours:
     def __init__(self, pulsars: Iterable[Pulsar]) -> None:
-        """If two pulsars have the same name, the later one is kept."""
-        self._pulsars = [it for it in {it.name: it for it in pulsars}.values() if np.isfinite(it.ra_deg + it.dec_deg)]
+        self._pulsars = [pulsar for pulsar in pulsars if np.isfinite(pulsar.ra_deg + pulsar.dec_deg)]
         ra_deg, dec_deg = np.array([(it.ra_deg, it.dec_deg) for it in self._pulsars]).reshape(-1, 2).T
         self._directions = sky.unit_vectors(ra_deg, dec_deg)
 
