@@ -100,7 +100,9 @@ def localise(looks: Records, width_deg: float, width_is_known: bool) -> Position
     mean, error = _moments(posteriors, widths_deg)
     east_error, north_error = error.tolist()
     ra, dec = erfa.tpsts(*np.radians(mean), *origin)
-    return Position(math.degrees(ra), math.degrees(dec), east_error, north_error, len(seen_rows), len(unseen_rows), misfit)
+    return Position(
+        math.degrees(ra), math.degrees(dec), east_error, north_error, len(seen_rows), len(unseen_rows), misfit
+    )
 
 
 def _offsets_deg(looks: Records, origin_ra: float, origin_dec: float) -> tuple[Floats, Floats, Floats]:
