@@ -11,11 +11,25 @@ import typer
 
 from sifter import __version__
 from sifter.base.errors import Restart, SifterError, UsageError
-from sifter.cli import export, folders, label, learning, queries, rejudge, review, run, services, show, simulate, status
+from sifter.cli import (
+    export,
+    folders,
+    label,
+    learning,
+    queries,
+    rejudge,
+    report,
+    review,
+    run,
+    services,
+    show,
+    simulate,
+    status,
+)
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 _COMMANDS: list[Callable[..., None]] = [
-    *(run.run, review.review, show.show, export.export, label.label, status.status),
+    *(run.run, review.review, show.show, export.export, report.report, label.label, status.status),
     *(folders.backup, folders.regroup, rejudge.rejudge, folders.change_model),
     *(simulate.simulate, learning.train, learning.evaluate),
     *(run.replay, queries.diff, queries.provisional),

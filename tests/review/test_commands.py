@@ -153,7 +153,7 @@ def test_learnt_birdies_are_exported_as_a_zaplist(folder, records, tmp_path):
 
 def test_a_pointing_table_gives_the_true_position_and_a_name(folder, records, tmp_path):
     lost = records[[6]]
-    lost["ra_deg"], lost["dec_deg"] = 20, 50
+    lost["ra_deg"], lost["dec_deg"] = 160, -2
     add_to_store(folder, lost, "accept", ["/night/scan7_DM90.pfd"])
     assert "J1040-2000?" in sifter("regroup", folder).stdout
     assert verdicts_by_name(folder)["scan7_DM90.pfd"]["known_pulsar"] == ""
