@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sifter.base.arrays import Records
 from sifter.base.errors import BadCandidate
 from sifter.clustering.votes import vote_without_company
 from sifter.formats.fold import Fold
@@ -23,17 +24,26 @@ class Shadows:
         """Whether the fold's shadow is accepted or sent to review; None if it has no shadow. The fold is unchanged."""
         if not self._every or int(identity[-12:], 16) % self._every:
             return None
-        from sifter.producers.simulator.injection import can_inject, inject
+        records = make_shadow(identity, fold)
+        return None if records is None else passes_alone(self._bundle, records)
 
-        if not can_inject(fold) or not fold.header.bandwidth_mhz < 2 * fold.header.centre_mhz:
-            return None
-        bundle = self._bundle
-        try:
-            with np.errstate(all="raise", under="ignore"):
-                shadow = inject(np.random.default_rng(int(identity, 16)), fold, SHADOW_SNR)
-            records = reduce(shadow)
-        except (BadCandidate, ArithmeticError, ValueError, RecursionError, MemoryError):
-            return None  # No pulsar can be simulated with this header or in these data. The real fold is still judged.
-        votes = vote_without_company(fuse(bundle, records), bundle.references, bundle.voting)
-        outcomes = verdicts.merge(bundle.merging, score(bundle, records), votes, votes, records)
-        return bool(outcomes["verdict"][0] != verdicts.REJECT)
+
+def make_shadow(identity: str, fold: Fold) -> Records | None:
+    """The (1,) record of a copy of the fold with a pulsar in it, or None if none can be simulated in this fold."""
+    from sifter.producers.simulator.injection import can_inject, inject
+
+    if not can_inject(fold) or not fold.header.bandwidth_mhz < 2 * fold.header.centre_mhz:
+        return None
+    try:
+        with np.errstate(all="raise", under="ignore"):
+            shadow = inject(np.random.default_rng(int(identity, 16)), fold, SHADOW_SNR)
+        return reduce(shadow)
+    except (BadCandidate, ArithmeticError, ValueError, RecursionError, MemoryError):
+        return None  # An odd header or odd data must not keep the real fold from being judged.
+
+
+def passes_alone(bundle: Bundle, records: Records) -> bool:
+    """A shadow is in no window, where it would move the votes of real candidates. The references alone vote on it."""
+    votes = vote_without_company(fuse(bundle, records), bundle.references, bundle.voting)
+    outcomes = verdicts.merge(bundle.merging, score(bundle, records), votes, votes, records)
+    return bool(outcomes["verdict"][0] != verdicts.REJECT)

@@ -26,6 +26,7 @@ UNFINISHED = "cut off: it ends in zeros where there should be data, as a copy do
 
 _LOWEST_MHZ, _HIGHEST_MHZ = 1e-3, 1e9
 _MAX_DM = 1e6
+_UNWRITTEN_BINS = 32  # Noise does not give so many zeros in a row.
 _STOKES = ("IQUV", "STOKE", "INTEN", "AA+BB")  # With these the first polarisation is the total intensity.
 _UNSET = ("*", "unset", "unknown", "none")
 _SEARCH_MODE = "a search-mode PSRFITS file, which holds raw data: fold it with PulsarX, dspsr or prepfold first"
@@ -151,7 +152,8 @@ def _read_subints(table: fits.Table) -> _Subints:
     scales, offsets = column("DAT_SCL", 1.0, *widths), column("DAT_OFFS", 0.0, *widths)
     channel_mhz, weights = column("DAT_FREQ", math.nan, channels), column("DAT_WTS", 1.0, channels)
     data = data.reshape(count, polarisations, channels, bins)
-    if not data[-1, -1, -1].any() and _is_unwritten(data[-1, -1], channel_mhz[-1], weights[-1], scales[-1, -channels:]):
+    last = data[-1, -1]
+    if last[-1, -1] == 0 and _is_unwritten(last, channel_mhz[-1], weights[-1], scales[-1, -channels:]):
         raise BadCandidate(UNFINISHED)
     return _Subints(
         *_times(column("TSUBINT", math.nan, 1), column("OFFS_SUB", math.nan, 1)),
@@ -167,6 +169,7 @@ def _is_unwritten(profiles: NDArray[Any], channel_mhz: Floats, weights: Floats, 
     But it keeps its frequency, and has no weight, or else a scale of 0 or 1.
     """
     is_in_tail = np.cumsum(np.count_nonzero(profiles, axis=1)[::-1])[::-1] == 0
+    is_in_tail[-1] = not profiles[-1, -_UNWRITTEN_BINS:].any()
     has_data = (weights > 0) & (abs(scales) > 0) & (abs(scales) < np.inf) & (scales != 1)
     return bool((is_in_tail.all() and channel_mhz[-1] == 0) or (is_in_tail & has_data).any())
 

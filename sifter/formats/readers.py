@@ -25,7 +25,7 @@ class Format(NamedTuple):
 def _parse_pfd(data: memoryview) -> Fold:
     parsed = pfd.parse(data)
     # prepfold ends a file with the last profile's statistics, which count its bins. Other writers may leave all out.
-    if not parsed.stats[-1, -1].any() and (parsed.stats.any() or not parsed.cube[-1, -1].any()):
+    if not parsed.stats[-1, -1].any() and (parsed.stats.any() or parsed.cube[-1, -1, -1] == 0):
         raise BadCandidate(UNFINISHED)
     return prepfold.align(parsed)
 

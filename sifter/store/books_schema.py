@@ -41,6 +41,9 @@ BOOKS = f"""
     {_counting("files", "reason, seen_ns", _COUNT_A_FILE)}
     CREATE INDEX unread_by_time ON files (mtime_ns) WHERE id = '';
 
+    -- The lost files whose candidates' ids are known, so that they are known again under any name.
+    CREATE TABLE lost_ids (id TEXT PRIMARY KEY, path BLOB NOT NULL) WITHOUT ROWID;
+
     -- The rows of `files` that are duplicates.
     CREATE TABLE copies (id TEXT, path BLOB, PRIMARY KEY (id, path)) WITHOUT ROWID;
     INSERT INTO copies {_FIND_COPIES};

@@ -31,7 +31,9 @@ def add_files(connection: Connection, files: Sequence[Entry], judged: Sequence[E
         _ADD_LOST, ((os.fsencode(f.path), f.size, f.mtime_ns, f.reason, now) for f in files if f.is_lost)
     )
     for file in files:
-        if file.id:
+        if file.id and file.is_lost:
+            connection.execute("INSERT OR REPLACE INTO lost_ids VALUES (?, ?)", (file.id, os.fsencode(file.path)))
+        elif file.id:
             _add_copy(connection, file)
     if judged:
         # A copy can be stored before the candidate that it repeats, since it does not wait for votes.
@@ -51,6 +53,8 @@ def _release(connection: Connection, read: Sequence[Entry]) -> None:
     latest = max(file.seen_ns for file in read)
     folders = [(path, latest) for path in _folders_above(read) if not _is_closed(path)]
     connection.executemany(_RELEASE, [(os.fsencode(file.path), file.seen_ns) for file in read] + folders)
+    query = "DELETE FROM lost_ids WHERE id IN (SELECT value FROM json_each(?)) RETURNING path, 0"
+    connection.executemany(_RELEASE, connection.execute(query, (json.dumps([file.id for file in read]),)).fetchall())
     query = """SELECT key, files.path, size FROM json_each(?) CROSS JOIN files INDEXED BY unread_by_time
                ON mtime_ns = value AND files.id = ''"""
     times = list({file.mtime_ns for file in read})

@@ -17,13 +17,13 @@ from sifter.store.database import Connection
 from sifter.store.files import add_files
 from sifter.store.properties import TABLE_CHECKED, get_property, set_property
 from sifter.store.reports import VERDICTS_CSV
-from sifter.stream.batches import Entry
+from sifter.stream.batches import LOST, Entry
 
 log = logging.getLogger(__name__)
 
 
-def missing_verdicts(connection: Connection, folder: Path) -> Iterator[str]:
-    """The path of each candidate that the table lists and the store lacks. A table that it wrote itself is not read."""
+def missing_verdicts(connection: Connection, folder: Path) -> Iterator[Entry]:
+    """As lost files, the candidates that the table lists and the store lacks. A table that it wrote is not read."""
     if _stamp(folder) in ("", get_property(connection, TABLE_CHECKED)):
         return
     try:
@@ -32,7 +32,7 @@ def missing_verdicts(connection: Connection, folder: Path) -> Iterator[str]:
                 identity, path = row.get("id"), row.get("path")
                 query = "SELECT 1 FROM candidates WHERE id = ?"
                 if identity and path and not connection.execute(query, (identity,)).fetchone():
-                    yield path
+                    yield Entry(path, 0, 0, identity, f"{LOST}its verdict went with an earlier store")
     except (OSError, csv.Error):
         return  # What cannot be read as our table is no record of verdicts.
 
@@ -49,9 +49,9 @@ def describe_missing(connection: Connection, folder: Path) -> str | None:
 
 def keep_missing_verdicts(connection: Connection, folder: Path) -> None:
     """Set such a table aside, and count as lost those of its candidates whose files cannot be read again."""
-    paths = list(missing_verdicts(connection, folder))
-    if paths:
-        lost = [Entry(path, 0, 0).as_lost("its verdict went with an earlier store") for path in paths if is_gone(path)]
+    missing = list(missing_verdicts(connection, folder))
+    if missing:
+        lost = [file for file in missing if is_gone(file.path)]
         with connection:
             add_files(connection, lost)
         places = (folder / f"verdicts-before-loss-{number}.csv" for number in count(1))
@@ -61,8 +61,8 @@ def keep_missing_verdicts(connection: Connection, folder: Path) -> None:
         except OSError as error:
             raise SifterError(f"cannot move {VERDICTS_CSV} to {aside}: {error.strerror}") from None
         message = "the store lacks %d verdicts, of which %d have no file any more; their table is kept as %s"
-        facts = event("verdicts_missing", verdicts=len(paths), lost=len(lost))
-        log.warning(message, len(paths), len(lost), aside, extra=facts)
+        facts = event("verdicts_missing", verdicts=len(missing), lost=len(lost))
+        log.warning(message, len(missing), len(lost), aside, extra=facts)
     note_table_checked(connection, folder)
 
 

@@ -59,7 +59,7 @@ def store_files(folder):
 
 def test_a_journal_without_its_store_brings_back_all_that_it_holds_and_counts_the_rest_as_lost(tonight):
     files = tonight.add(300)
-    tonight.sift(cut_after=220)
+    tonight.sift(cut_after=290)
     stored, in_flight = count(tonight.out, "candidates"), overview(tonight.out).books.in_flight
     assert stored and in_flight
     for path in store_files(tonight.out):
@@ -111,8 +111,8 @@ def test_a_backup_has_the_labels_and_knowledge_and_is_never_made_over_anything(t
         sifter("regroup", folder)
     assert read_csv(copy / "sources.csv") == read_csv(out / "sources.csv")
     assert any(row["labels"] for row in read_csv(copy / "sources.csv"))
-    assert any(row["known_pulsar"] for row in read_csv(copy / "sources.csv"))
-    assert (copy / "notes.txt").exists()
+    for name in ("knowledge.json", "notes.txt"):
+        assert (copy / name).read_bytes() == (out / name).read_bytes()
     for place, refusal in ((copy, "not empty"), (out / "inside", "must lie outside")):
         with pytest.raises(package.SifterError, match=refusal):
             back_up(out, place)

@@ -1,9 +1,13 @@
 """Following folders, embedded."""
 
+import json
 import os
 import shutil
 import signal
+import sqlite3
+from contextlib import closing
 from functools import partial
+from pathlib import Path
 
 import pytest
 from streaming.rig import assert_same_verdicts, count, until
@@ -12,9 +16,10 @@ from sifter.producers import intake, watch
 from sifter.producers.reading import BatchReader
 from sifter.producers.watch import WatchProducer
 from sifter.spec.run import Watch
+from sifter.store.overview import overview
 from sifter.stream.batches import Candidates, Entry, Unread
 from sifter.stream.chunks import Chunk
-from support import read_csv, sifter
+from support import UNPRIVILEGED, read_csv, sifter
 
 
 class Follower:
@@ -134,3 +139,64 @@ def test_a_watched_run_that_is_killed_equals_its_own_replay(folds, small_unit_mo
     assert count(out, "provisional") == 0
     sifter("replay", archive, "--out", tmp_path / "replayed", *model, status=3)
     assert_same_verdicts(tmp_path / "replayed", out)
+
+
+def test_a_file_that_goes_before_it_is_read_is_lost_unless_it_was_only_moved(folds, tmp_path):
+    (folder := tmp_path / "in/done").mkdir(parents=True)
+    follower = Follower(tmp_path / "in")
+    brief, moved, renamed = (Path(shutil.copy(fold, tmp_path / "in")) for fold in folds[:3])
+    assert follower.look() == []
+    brief.unlink()
+    moved.rename(folder / moved.name)
+    renamed.rename(renamed.with_name("other.pfd"))
+    follower.wait_for(2)
+    assert [(entry.path, entry.is_lost) for entry in follower.watcher.left_over()] == [(str(brief), True)]
+
+
+def test_an_input_folder_that_is_unmounted_is_a_fault(tmp_path):
+    watcher = Follower(tmp_path).watcher
+    watcher._devices[str(tmp_path)] += 1
+    assert (list(watcher.look(bool)), watcher.fault) == ([], f"the input folder {tmp_path} is no longer mounted")
+
+
+def test_a_watch_comes_through_what_operators_do_to_its_input(folds, start, tmp_path):
+    (folder := tmp_path / "incoming").mkdir()
+    out, staging = tmp_path / "out", folder / ".~tmp~"
+    options = ["--watch", "--idle", 0.5, "--patience", 0.5, "--metrics-port", 0]
+    running = start("run", folder, "--out", out, *options, launcher=UNPRIVILEGED)
+
+    def paths(table, condition="1"):
+        with closing(sqlite3.connect(out / "store.sqlite")) as store:
+            return {os.fsdecode(path) for (path,) in store.execute(f"SELECT path FROM {table} WHERE {condition}")}
+
+    def problems():
+        return json.loads(sifter("status", out, "--json").stdout)["problems"]
+
+    staging.mkdir()  # rsync --delay-updates keeps its files here until it has them all.
+    staged = [Path(shutil.copy(fold, staging)) for fold in folds[:3]]
+    running.until(lambda: count(out, "candidates") == 3, "the staged files")
+    for place in (folder, staging, folder):
+        staged = [path.rename(place / path.name) for path in staged]
+        running.until(lambda now=staged: paths("candidates") == set(map(str, now)), "the candidates to follow")
+
+    Path(shutil.copy(folds[3], tmp_path / "private.pfd")).chmod(0)
+    private = (tmp_path / "private.pfd").rename(folder / "private.pfd")
+    running.until(lambda: paths("files", "id = ''") == {str(private)}, "the quarantine")
+    private.chmod(0o644)
+    running.until(lambda: count(out, "candidates") == 4, "the file that became readable")
+
+    folder.rename(tmp_path / "away")
+    running.says("cannot be listed: No such file")
+    running.until(lambda: "incoming cannot be listed" in "".join(problems()), "health to fail")
+    (tmp_path / "away").rename(folder)
+    running.says("the input is back")
+    running.until(lambda: not problems(), "health to come back")
+
+    with (folder / "brief.pfd").open("wb", buffering=0) as brief:  # It keeps growing, so it is never ready to be read.
+        shutil.copy(folds[5], folder / "later.pfd")
+        running.until(lambda: brief.write(b"x") and count(out, "candidates") == 5, "a listing that has them both")
+        os.unlink(brief.name)
+    running.says("lost")
+    assert "1 file was lost" in running.stop(status=3)
+    books = overview(out).books
+    assert (books.seen, books.duplicates, books.quarantined, books.lost) == (6, 0, 0, 1)
