@@ -6,6 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
@@ -174,7 +175,7 @@ class WatchProducer(Producer):
                 self._waiting[path] = _Waiting(file, now, waiting.inode)
             elif not waiting.has_failed and is_known(file):
                 del self._waiting[path]
-            elif not waiting.has_failed or now - waiting.since >= self._patience_s:
+            elif now - waiting.since >= self._patience_s or not (waiting.has_failed or _has_holes(file)):
                 yield file
 
     def _reopened(self) -> Iterator[Entry]:
@@ -195,6 +196,17 @@ class WatchProducer(Producer):
         for file in (describe(path) for path in paths if path and path not in self._waiting):
             if not is_known(file) and not is_gone(file.path):  # The sweep's listing may be long out of date.
                 self._waiting[file.path] = _Waiting(file, time.monotonic())
+
+
+def _has_holes(file: Entry) -> bool:
+    """A copy that is made in several pieces at once has its full size, and holes where pieces are still to come."""
+    with suppress(OSError):
+        descriptor = os.open(file.path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            return os.lseek(descriptor, 0, os.SEEK_HOLE) < file.size
+        finally:
+            os.close(descriptor)
+    return False
 
 
 def _opens(path: str) -> bool:

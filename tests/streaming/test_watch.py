@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from streaming.rig import assert_same_verdicts, count, until
 
+import sifter as package
 from sifter.producers import intake, watch
 from sifter.producers.reading import BatchReader
 from sifter.producers.watch import WatchProducer
@@ -64,6 +65,16 @@ def test_a_half_written_file_is_waited_for(folds, tmp_path):
     assert follower.look(5) == []
     (tmp_path / "slow.pfd").write_bytes(data)
     assert [bool(entry.id) for entry in follower.wait_for(1)] == [True]
+
+
+def test_a_copy_that_is_made_in_pieces_is_waited_for(folds, tmp_path):
+    follower, data = Follower(tmp_path), folds[0].read_bytes()
+    with (tmp_path / "pieces.pfd").open("wb", buffering=0) as copy:
+        os.pwrite(copy.fileno(), data[:8192], 0)
+        os.pwrite(copy.fileno(), data[40960:], 40960)
+        assert follower.look(5) == []
+        os.pwrite(copy.fileno(), data[8192:40960], 8192)
+    assert [entry.id for entry in follower.wait_for(1)] == [package.read_candidate(folds[0]).id]
 
 
 def test_a_file_that_never_completes_is_quarantined_until_it_does(folds, tmp_path):
