@@ -11,7 +11,7 @@ import typer
 from sifter.cli.options import is_typed, takes_spec
 from sifter.spec.run import RunSpec
 
-_BEAMS_A_LINE = 4
+_UNITS_S = {"days": 86400, "h": 3600, "min": 60}
 _FULLY_BUSY = 0.9
 
 
@@ -23,6 +23,10 @@ def status(
     check: Annotated[
         bool, typer.Option("--check", help="Exit with 1 if a service is down or stuck, or anything is lost or damaged.")
     ] = False,
+    night: Annotated[
+        str | None,
+        typer.Option(metavar="DATE", help="Verdicts and beams of this night: its evening as YYYY-MM-DD, or last."),
+    ] = None,
     accept_losses: Annotated[
         bool, typer.Option("--accept-losses", help="The files lost so far stay in the books, but are no problem.")
     ] = False,
@@ -33,14 +37,16 @@ def status(
         folder = None  # The user has asked about those services, and not about the folder in the settings.
     if not folder and not service:
         raise typer.BadParameter("give a result folder, or --service")
+    if not folder and (accept_losses or night is not None):
+        raise typer.BadParameter("--night and --accept-losses need a result folder")
     from concurrent.futures import ThreadPoolExecutor
 
     from sifter.monitoring.probe import probe
     from sifter.monitoring.targets import announced
 
-    if accept_losses:
+    if folder and accept_losses:
         _accept_losses(folder)
-    store, addresses = (_read_store(folder), announced(folder)) if folder else (None, {})
+    store, addresses = (_read_store(folder, night), announced(folder)) if folder else (None, {})
     addresses |= {address: address for address in service if address not in addresses.values()}
     with ThreadPoolExecutor(16) as pool:
         reports = zip(addresses, pool.map(probe, addresses.values()), strict=True)
@@ -59,22 +65,20 @@ def status(
         raise typer.Exit(1)
 
 
-def _accept_losses(folder: Path | None) -> None:
+def _accept_losses(folder: Path) -> None:
     from sifter.store.books import accept_losses
     from sifter.store.database import connect
 
-    if not folder:
-        raise typer.BadParameter("--accept-losses needs a result folder")
     with connect(folder) as connection:
         accept_losses(connection, folder)
 
 
-def _read_store(folder: Path) -> dict[str, Any]:
+def _read_store(folder: Path, night: str | None) -> dict[str, Any]:
     from sifter.monitoring.categories import cause_of
     from sifter.store.overview import overview
 
-    found = overview(folder)
-    causes: Counter[str] = Counter()
+    found = overview(folder, night)
+    verdicts, causes = found.verdicts, Counter[str]()
     for reason, count in found.reasons.items():
         causes[cause_of(reason)] += count
     return {
@@ -83,11 +87,14 @@ def _read_store(folder: Path) -> dict[str, Any]:
         "books": found.books._asdict(),
         "balanced": found.books.balances,
         "last_read_s": found.last_read_s,
-        "compared": found.compared,
-        "disagreements": found.disagreements,
+        "night": found.night,
+        "verdicts": {"accept": verdicts.accept, "review": verdicts.review, "reject": verdicts.reject},
+        "compared": verdicts.compared,
+        "disagreements": verdicts.disagreements,
         "quarantine": dict(causes.most_common()),
-        "beams": [beam._asdict() for beam in found.beams],
+        "beams": [beam._asdict() for beam in verdicts.beams],
         "sensitivity": [beam._asdict() for beam in found.sensitivity],
+        "tables": [table._asdict() for table in found.tables],
         "problems": found.problems,
     }
 
@@ -102,26 +109,50 @@ def _print_store(folder: Path, store: dict[str, Any]) -> None:
         f"{books['duplicates']:,} duplicates + {books['quarantined']:,} quarantined + {books['in_flight']:,} in flight"
         f" + {books['lost']:,} lost"
     )
-    print(f"Verdicts:    {books['accept']:,} accept, {books['review']:,} review, {books['reject']:,} reject")
-    if verdicts:
+    shown, of_night = store["verdicts"], f" in the night of {store['night']}" if store["night"] else ""
+    print(f"Verdicts:    {shown['accept']:,} accept, {shown['review']:,} review, {shown['reject']:,} reject{of_night}")
+    if store["compared"]:
         disputed, compared = store["disagreements"], store["compared"]
-        among = f" of the newest {compared:,}" if compared < verdicts else ""
+        among = f" of the newest {compared:,}" if compared < sum(shown.values()) else ""
         print(f"Branches:    disagree on {disputed:,}{among} ({disputed / compared:.1%})")
     if store["quarantine"]:
         print("Quarantine: ", ", ".join(f"{n:,} {cause.replace('_', ' ')}" for cause, n in store["quarantine"].items()))
     if store["last_read_s"]:
         print(f"Last file:   read at {time.strftime('%Y-%m-%d %H:%M:%S', time.gmtime(store['last_read_s']))} UTC")
+    if store["sensitivity"]:
+        print(f"Sensitivity: {_describe_sensitivity(store['sensitivity'])}")
+    print("Tables:     ", "; ".join(map(_describe_table, store["tables"])))
     print(f"Model:       {store['model'] or 'none yet'}")
     if store["earlier_verdicts"]:
         print(f"Earlier:     {describe_earlier_verdicts(folder, store['earlier_verdicts'], store['model'])}")
+    _print_beams(store["beams"], store["sensitivity"])
+
+
+def _describe_sensitivity(beams: list[dict[str, Any]]) -> str:
+    recovered, shadows = (sum(beam[name] for beam in beams) for name in ("recovered", "shadows"))
+    return f"{recovered:,} of {shadows:,} simulated pulsars recovered ({recovered / shadows:.0%})"
+
+
+def _describe_table(table: dict[str, Any]) -> str:
+    age_s = table["age_s"]
+    if age_s is None:
+        return f"{table['name']} not written yet"
+    unit, unit_s = next((pair for pair in _UNITS_S.items() if age_s >= 2 * pair[1]), ("s", 1))
+    return f"{table['name']} {age_s / unit_s:.0f} {unit} old, {'STALE' if table['is_stale'] else 'current'}"
+
+
+def _print_beams(beams: list[dict[str, Any]], sensitivity: list[dict[str, Any]]) -> None:
+    recovered = {beam["beam"]: f"{beam['recovered']}/{beam['shadows']}" for beam in sensitivity}
+    head, a_line = "beam  verdicts accepted" + " recovered" * bool(recovered), 3 if recovered else 4
     cells = [
         f"{'?' if b['beam'] is None else b['beam']:>4}{b['candidates']:>10,}{b['accepts'] / b['candidates']:>9.1%}"
-        for b in store["beams"]
+        + (f"{recovered.get(b['beam'], '-'):>10}" if recovered else "")
+        for b in beams
     ]
     if cells:
-        print("\n" + " | ".join(["beam  verdicts accepted"] * min(len(cells), _BEAMS_A_LINE)))
-    for first in range(0, len(cells), _BEAMS_A_LINE):
-        print(" | ".join(cells[first : first + _BEAMS_A_LINE]))
+        print("\n" + " | ".join([head] * min(len(cells), a_line)))
+    for first in range(0, len(cells), a_line):
+        print(" | ".join(cells[first : first + a_line]))
     print()
 
 

@@ -4,12 +4,17 @@
 _VERDICT_KEY = "{0}model, {0}shared_footing, ifnull({0}beam, ''), {0}verdict"
 _IS_DISPUTED = "ifnull(({0}cnn_score >= 0.5) != ({0}cluster_score >= 0.5), 0)"
 
-_COUNT_VERDICTS = f"""SELECT {_VERDICT_KEY.format("")}, count(*), sum({_IS_DISPUTED.format("")})
-                      FROM candidates GROUP BY 1, 2, 3, 4"""
 _COUNT_FILES = "SELECT ifnull(reason, ''), count(*), max(seen_ns) FROM files GROUP BY 1"
 _FIND_COPIES = """SELECT id, path FROM files
                   WHERE id != '' AND NOT EXISTS (SELECT 1 FROM candidates WHERE id = files.id AND path = files.path)"""
 _SHADOWS = "shadows (id TEXT PRIMARY KEY, seen_ns INTEGER NOT NULL, mjd REAL, telescope TEXT, beam INTEGER, recovered)"
+
+
+def count_verdicts(condition: str = "1") -> str:
+    """The query that gives the rows of `verdict_counts` for the candidates that meet an SQL condition."""
+    return f"""SELECT model, shared_footing, ifnull(beam, '') AS beam, verdict,
+                      count(*) AS candidates, sum({_IS_DISPUTED.format("")}) AS disputed
+               FROM candidates WHERE {condition} GROUP BY {_VERDICT_KEY.format("")}"""
 
 
 def _counting(table: str, columns: str, count_row: str) -> str:
@@ -32,7 +37,7 @@ BOOKS = f"""
         model TEXT, shared_footing INTEGER, beam, verdict TEXT, candidates INTEGER, disputed INTEGER,
         PRIMARY KEY (model, shared_footing, beam, verdict)
     ) WITHOUT ROWID;
-    INSERT INTO verdict_counts {_COUNT_VERDICTS};
+    INSERT INTO verdict_counts {count_verdicts()};
     {_counting("candidates", "model, shared_footing, beam, verdict, cnn_score, cluster_score", _COUNT_A_VERDICT)}
 
     -- The rows of `files` by their reason, which is '' for a file that was read.
@@ -58,7 +63,7 @@ BOOKS = f"""
 """
 
 BOOKS_IN_VERSION_1 = f"""
-    CREATE TEMP VIEW verdict_counts (model, shared_footing, beam, verdict, candidates, disputed) AS {_COUNT_VERDICTS};
+    CREATE TEMP VIEW verdict_counts AS {count_verdicts()};
     CREATE TEMP VIEW file_counts (reason, files, last_seen_ns) AS {_COUNT_FILES};
     CREATE TEMP VIEW copy_count (copies) AS SELECT count(*) FROM ({_FIND_COPIES});
     CREATE TEMP TABLE {_SHADOWS}

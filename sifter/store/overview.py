@@ -1,27 +1,24 @@
 """A result folder's state at one moment, which may be in mid-run. Its cost does not grow with the store."""
 
+import time
+from collections import Counter, defaultdict
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from sifter.base.errors import SifterError
+from sifter.scoring.verdicts import ACCEPT, VERDICTS
 from sifter.store import provisional
 from sifter.store.books import Books, count_by_reason, count_lost, read_books
+from sifter.store.books_schema import count_verdicts
 from sifter.store.database import Connection, connect, open_file
 from sifter.store.handover import count_earlier_verdicts
+from sifter.store.nights import Night, find_night
 from sifter.store.problems import describe_losses, find_damage
 from sifter.store.properties import MODEL, get_property
-from sifter.store.shadows import Sensitivity, sensitivity
+from sifter.store.reports import QUARANTINE_CSV, SOURCES_CSV, VERDICTS_CSV
+from sifter.store.shadows import RECENT, Sensitivity, sensitivity
 from sifter.stream.batches import LOST
-
-_DISAGREEMENTS = """
-    SELECT total(candidates), total(disputed) FROM verdict_counts
-    WHERE (model, shared_footing) = (SELECT model, shared_footing FROM candidates ORDER BY number DESC LIMIT 1)
-"""
-_BEAMS = """
-    SELECT nullif(beam, '') AS known, sum(candidates), sum(candidates * (verdict = 'accept')) FROM verdict_counts
-    WHERE candidates > 0 GROUP BY known ORDER BY known NULLS LAST
-"""
 
 
 class Beam(NamedTuple):
@@ -30,22 +27,41 @@ class Beam(NamedTuple):
     accepts: int
 
 
+class Verdicts(NamedTuple):
+    """Those of a whole store, or of one night."""
+
+    accept: int
+    review: int
+    reject: int
+    compared: int  # So many have the model and the footing of the newest,
+    disagreements: int  # and on so many of those the branches disagree.
+    beams: list[Beam]
+
+
+class Table(NamedTuple):
+    name: str
+    age_s: float | None  # The time since it was written. It is None if there is no such file.
+    is_stale: bool  # Whether the store has changed since, in a way that shows in it.
+
+
 class Overview(NamedTuple):
     model: str | None
     earlier_verdicts: int  # So many verdicts are of another model than that one.
     books: Books
     last_read_s: float | None  # When the store's newest file was read, since 1970.
-    compared: int  # So many verdicts have the model and the footing of the newest,
-    disagreements: int  # and on so many of those the branches disagree.
-    beams: list[Beam]
-    sensitivity: list[Sensitivity]
     reasons: dict[str, int]  # How many files are in quarantine for each reason.
+    tables: list[Table]
     problems: list[str]
+    night: str | None  # If there is one, the next two are of that night alone.
+    verdicts: Verdicts
+    sensitivity: list[Sensitivity]
 
 
-def overview(folder: Path) -> Overview:
+def overview(folder: Path, night: str | None = None) -> Overview:
+    """`night` is a date or `last`, as a user gives it."""
     with connect(folder) as connection:
         problems = find_damage(connection, folder)
+        chosen = None if night is None else find_night(connection, night)
         connection.execute("BEGIN")
         last_units = dict(connection.execute("SELECT stream, unit FROM streams"))
         journalled = sum(_count_unstored(path, last_units) for path in folder.glob("journal*.sqlite"))
@@ -54,19 +70,48 @@ def overview(folder: Path) -> Overview:
             problems.append("the books do not balance")
         if lost:
             problems.append(describe_losses(folder, lost))
-        compared, disagreements = map(int, connection.execute(_DISAGREEMENTS).fetchone())
         return Overview(
             get_property(connection, MODEL),
             count_earlier_verdicts(connection),
             books,
             _last_read_s(connection),
-            compared,
-            disagreements,
-            list(map(Beam._make, connection.execute(_BEAMS))),
-            sensitivity(connection),
             {reason: count for reason, count in count_by_reason(connection).items() if not reason.startswith(LOST)},
+            _tables(connection, folder),
             problems,
+            chosen.date if chosen else None,
+            _verdicts(connection, chosen),
+            sensitivity(connection, chosen.condition if chosen else RECENT),
         )
+
+
+def _verdicts(connection: Connection, night: Night | None) -> Verdicts:
+    condition = night.condition if night else "1"
+    counts = f"({count_verdicts(condition)})" if night else "verdict_counts"
+    last = f"SELECT max({'+' if night else ''}number) FROM candidates WHERE {condition}"  # The + keeps it to the index.
+    newest = connection.execute(f"SELECT model, shared_footing FROM candidates WHERE number = ({last})").fetchone()
+    rows = connection.execute(
+        f"""SELECT model, shared_footing, nullif(beam, '') AS known, verdict, candidates, disputed
+            FROM {counts} WHERE candidates > 0 ORDER BY known NULLS LAST"""
+    )
+    by_beam: defaultdict[int | None, Counter[str]] = defaultdict(Counter)
+    compared = disagreements = 0
+    for model, footing, beam, verdict, candidates, disputed in rows:
+        by_beam[beam][verdict] += candidates
+        if (model, footing) == newest:
+            compared, disagreements = compared + candidates, disagreements + disputed
+    accept, review, reject = (sum(counted[verdict] for counted in by_beam.values()) for verdict in VERDICTS)
+    beams = [Beam(beam, counted.total(), counted[ACCEPT]) for beam, counted in by_beam.items()]
+    return Verdicts(accept, review, reject, compared, disagreements, beams)
+
+
+def _tables(connection: Connection, folder: Path) -> list[Table]:
+    stale, tables = [], []
+    for name in (VERDICTS_CSV, SOURCES_CSV, QUARANTINE_CSV):
+        try:
+            tables.append(Table(name, max(time.time() - (folder / name).stat().st_mtime, 0), name in stale))
+        except OSError:
+            tables.append(Table(name, None, True))
+    return tables
 
 
 def _last_read_s(connection: Connection) -> float | None:

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from made_files import made_records
+from made_files import made_records, pfd_bytes, synthetic_pfd
 from streaming.rig import made_batch
 
 import sifter as package
@@ -106,8 +106,21 @@ def test_a_store_of_version_1_has_the_same_books_before_and_after_its_upgrade(tm
     before = overview(out)
     with connect(out, write=True):
         pass
-    assert overview(out) == before
+    assert overview(out)._replace(tables=[]) == before._replace(tables=[])
     assert (before.problems, sum(before.books[1:4])) == ([], len(read_csv(out / "verdicts.csv")))
+
+
+def test_a_night_has_its_own_verdicts_and_beams(tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    for name, beam, mjd in (("msp", 1, 60000.7), ("noise", 2, 60000.8), ("pulsar", 3, 60003.7)):
+        fields = synthetic_pfd(name)._replace(mjd_topo=mjd, mjd_bary=mjd, telescope="FAST")
+        (folder / f"{name}_beam{beam:02d}.pfd").write_bytes(pfd_bytes(fields))
+    package.sift(folder, out := tmp_path / "out")
+    store = status(out, "--night", "2023-02-25")["store"]
+    assert (store["verdicts"], store["books"]["seen"]) == ({"accept": 1, "review": 0, "reject": 1}, 3)
+    assert [beam["beam"] for beam in store["beams"]] == [1, 2]
+    assert "1 accept, 0 review, 0 reject in the night of 2023-02-28" in sifter("status", out, "--night", "last").stdout
+    assert "2023-02-25" in sifter("status", out, "--night", "2023-02-26", status=1).stderr
 
 
 def test_a_loss_fails_the_check_until_it_is_accepted_or_made_good(out):

@@ -8,7 +8,7 @@ import pytest
 from streaming.rig import count
 
 import sifter as package
-from driving import spec_of
+from driving import give_knowledge, spec_of
 from sifter.pipeline import embedded
 from sifter.scoring.bundle import load_bundle
 from sifter.store.backup import back_up
@@ -106,6 +106,8 @@ def test_a_backup_in_mid_run_is_restored_to_the_whole_night_and_a_whole_archive(
 def test_a_backup_has_the_labels_and_knowledge_and_is_never_made_over_anything(tmp_path):
     out, copy = shutil.copytree(RELEASED / "results", tmp_path / "out"), tmp_path / "copy"
     (out / "notes.txt").write_text("Beam 7 was warm.")
+    (tmp_path / "site.birds").write_text("50 0.1\n")
+    give_knowledge(out, birdies=[tmp_path / "site.birds"])
     assert "Backed up 10 verdicts" in sifter("backup", out, copy).stdout
     for folder in (out, copy):
         sifter("regroup", folder)

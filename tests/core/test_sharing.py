@@ -61,7 +61,7 @@ def test_a_store_that_moves_to_a_shared_disk_keeps_what_its_log_held_and_never_g
     out = shutil.copytree(tmp_path / "local", tmp_path / "shared", ignore=shutil.ignore_patterns("*-shm"))
     assert (out / "store.sqlite-wal").stat().st_size
     mount(out, "nfs")
-    assert [beam.beam for beam in overview(out).beams] == [7]
+    assert [beam.beam for beam in overview(out).verdicts.beams] == [7]
     assert not list(out.glob("store.sqlite-*"))
     sifter("run", SYNTHETIC / "pulsar.pfd", "--out", out)  # This process sees the real mounts.
     assert not has_log(out / "store.sqlite")
