@@ -64,6 +64,7 @@ class Detection(NamedTuple):
     snr: float
     beam_gain: Floats  # (sub-integrations,)
     slot: int  # Segment x BEAMS + beam, from 0.
+    position: tuple[float, float]  # The pulsar's true right ascension and declination, in degrees.
 
 
 class Truth(NamedTuple):
@@ -140,7 +141,7 @@ class Night:
         return Simulated(f"{observation}_{index:07d}_DM{setup.dm:.2f}_Cand", scene, pointing, truth)
 
     def _draw_detection(self, rng: Generator, receiver: Receiver, detection: Detection) -> Scene:
-        _, pulsar, ratio, snr, beam_gain, _ = detection
+        _, pulsar, ratio, snr, beam_gain, *_ = detection
         setup = as_found(rng, pulsar, receiver, self.shape, ratio, snr)
         return pulsar_scene(rng, setup, pulsar, ratio, snr, beam_gain)
 
@@ -179,7 +180,7 @@ def _draw_transit(rng: Generator, sky: Sky, source: str, shape: Shape) -> list[D
     gains = np.exp(-0.5 * squared / _BEAM_SIGMA_DEG**2).reshape(-1, shape.subints)  # A row for each slot.
     snrs = gains.mean(axis=1) / gains.mean(axis=1).max() * min(9 * rng.random() ** -0.9, 1000)
 
-    detections = []
+    detections, position = [], sky.position(transit_s, 0.0, north_deg)
     for row in np.flatnonzero(snrs >= _FAINTEST_SNR):
         slot = int(segments[0] * BEAMS + row)
         ratios = {Fraction(1), *(draw_period_ratio(rng, pulsar) for _ in range(int(math.log(snrs[row] / 5))))}
@@ -187,5 +188,5 @@ def _draw_transit(rng: Generator, sky: Sky, source: str, shape: Shape) -> list[D
             snr = float(snrs[row]) / math.sqrt(ratio.denominator) * (1 if ratio == 1 else 0.85)
             foldable = 4 * ratio.numerator <= shape.bins and pulsar.period_s / ratio.denominator > 4 * RECEIVER.sample_s
             if ratio == 1 or (foldable and snr >= _FAINTEST_SNR * ratio.numerator**0.15):
-                detections.append(Detection(source, pulsar, ratio, snr, gains[row], slot))
+                detections.append(Detection(source, pulsar, ratio, snr, gains[row], slot, position))
     return sorted(detections, key=lambda detection: -detection.snr)

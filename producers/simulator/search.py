@@ -5,7 +5,6 @@ from functools import cache
 
 import numpy as np
 from numpy.random import Generator
-from scipy.special import gammainccinv, ndtri
 
 from sifter.base.arrays import Floats, Spectra
 from sifter.producers.simulator.draws import log_uniform, pick
@@ -19,6 +18,8 @@ _TRIALS_LOG10 = (6.0, 10.0)
 
 def lucky_noise(rng: Generator, setup: Setup, drawn: Spectra, luck: float = 1.0) -> Spectra:
     """A profile's unit noise `drawn`, changed to be the best of many trials. `luck` scales the trials' logarithm."""
+    from scipy.special import gammainccinv, ndtri  # Readers import this module, and never need these.
+
     best = drawn.copy()
     chance = ((1 - rng.random()) * 10 ** -rng.uniform(*_TRIALS_LOG10)) ** luck
     if rng.random() < 0.65:  # Found by summing the power of harmonics, whatever their phases.

@@ -51,7 +51,7 @@ def refine(fold: Fold) -> Refined:
     if multiple > 1:
         time_phase, freq_phase = multiples.refold(time_phase, multiple), multiples.refold(freq_phase, multiple)
         pulse = find_pulse(time_phase)
-    header, refinement = _describe(fold.header, alignment, multiple, masked)
+    header, refinement = _describe(fold.steady_header, alignment, multiple, masked)
     refined = fold._replace(header=header, time_phase=time_phase, freq_phase=freq_phase, cube=None)
     snr_in_band = find_pulse(freq_phase).snr if alignment.has_leapt_in_dm and not fold.cube else 0.0
     return Refined(refined, pulse, snr_in_band, refinement)

@@ -47,6 +47,9 @@ class SourceRow(NamedTuple):
     dec_deg: float | None
     time_series: int | None
 
+    def __repr__(self) -> str:
+        return f"<Source {self.source_id}: {self.status} {self.score:.3f}, {self.members:,} members>"
+
 
 def write_reports(connection: sqlite3.Connection, folder: Path) -> None:
     """Only the folder's sole writer calls this. `verdicts.csv` is long, so it is left alone if it is up to date."""

@@ -1,10 +1,11 @@
 """Read the ranked list, the quarantine and the counts of files from the store."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from sifter.base.text import printable
+from sifter.base.text import plain, printable
 from sifter.scoring.verdicts import VERDICTS
 from sifter.store.sources import current_grouping, folder_of, snapshot
 
@@ -46,6 +47,9 @@ class Result(NamedTuple):
     telescope: str | None = None
     search_snr: float | None = None
 
+    def __repr__(self) -> str:
+        return f"<Result {self.id[:12]}: {self.verdict} {self.score:.3f}, {plain(os.path.basename(self.path))}>"
+
 
 class Quarantined(NamedTuple):
     """A row of `quarantine.csv`."""
@@ -73,14 +77,14 @@ _SELECTED = {
     "search_snr": "(SELECT search_snr FROM searches WHERE searches.id = candidates.id)",
 }
 _RANKED = f"""SELECT {", ".join(_SELECTED.get(name, name) for name in Result._fields)}, number
-              FROM candidates ORDER BY score DESC, id LIMIT ?"""
+              FROM candidates WHERE {{}} ORDER BY score DESC, id LIMIT ?"""
 
 
-def ranked(connection: sqlite3.Connection, limit: int = -1) -> Iterator[Result]:
-    """Best first."""
+def ranked(connection: sqlite3.Connection, limit: int = -1, where: str = "1") -> Iterator[Result]:
+    """Best first. `where` is an SQL condition on `candidates`."""
     with snapshot(connection):  # A query that has begun keeps its view of the store.
         members = current_grouping(connection, folder_of(connection)).by_member()
-        rows = connection.execute(_RANKED, (limit,))
+        rows = connection.execute(_RANKED.format(where), (limit,))
     grouped = {n: (listed.id, listed.known_pulsar, member.period_ratio) for n, (listed, member) in members.items()}
 
     def as_result(row: tuple[Any, ...]) -> Result:
