@@ -22,8 +22,6 @@ from sifter.store.writer import StoreWriter
 _LISTS = """
     CREATE TEMP TABLE places (stream, unit, position, number, PRIMARY KEY (stream, unit, number)) WITHOUT ROWID;
     INSERT INTO places SELECT stream, unit, position, number FROM candidates;
-    CREATE TEMP TABLE copies (id, path, PRIMARY KEY (id, path)) WITHOUT ROWID;
-    INSERT INTO copies SELECT id, files.path FROM files JOIN candidates USING (id) WHERE files.path != candidates.path;
     CREATE TEMP TABLE archived (id, part, PRIMARY KEY (id, part)) WITHOUT ROWID;
 """
 
