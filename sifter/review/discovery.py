@@ -15,6 +15,7 @@ from sifter.review.spin import middle_spin, or_nan
 from sifter.review.surroundings import Surroundings
 from sifter.sources import sky, timing
 from sifter.sources.coincidence import EARTH_DOPPLER
+from sifter.sources.dishes import guess_width_deg
 from sifter.sources.galaxy import Dispersion, Neighbour, model_dispersion
 from sifter.sources.localising import Position, localise
 from sifter.sources.looks import Beam, Sighting, gather_looks
@@ -97,7 +98,7 @@ def describe_discovery(
         spins=spins,
         binary=binary or bool(again.orbit),
         position=position,
-        beam_width_deg=width_deg if surroundings.beam_width else None,
+        beam_width_deg=width_deg,
         galactic=galactic,
         dispersion=_dispersion(connection, candidate, galactic, dm) if galactic else None,
         neighbours=surroundings.neighbours.nearest(position.ra_deg, position.dec_deg, _NEIGHBOURS) if position else [],
@@ -130,7 +131,7 @@ def _gather_folds(
 def _find_position(
     connection: Connection, surroundings: Surroundings, folds: list[_Fold]
 ) -> tuple[Position | None, float | None]:
-    """The position, and the width of the beam. Only folds at one period have S/N values that can be compared."""
+    """The position, and the beam's width if that was given. Only folds at one period have comparable S/N values."""
     beams = [(fold, _beam(fold.candidate, fold.position)) for fold in folds if fold.position]
     if not beams:
         return None, None
@@ -140,9 +141,11 @@ def _find_position(
         for fold, beam in beams
     ]
     looks = gather_looks(sightings, partial(beams_around, connection, surroundings.pointings))
-    centre_mhz = np.array(brightest.candidate.centre_mhz or _USUAL_MHZ)
-    width_deg = float(sky.beam_width_deg(surroundings.beam_width, centre_mhz))
-    return localise(looks, width_deg, surroundings.beam_width is not None), width_deg
+    centre_mhz = brightest.candidate.centre_mhz or _USUAL_MHZ
+    if not surroundings.beam_width:
+        return localise(looks, guess_width_deg(brightest.candidate.telescope, centre_mhz), width_is_known=False), None
+    width_deg = float(sky.beam_width_deg(surroundings.beam_width, np.array(centre_mhz)))
+    return localise(looks, width_deg, width_is_known=True), width_deg
 
 
 def _beam(candidate: Stored, position: tuple[float, float]) -> Beam:

@@ -18,6 +18,7 @@ from sifter.review.discovery import describe_discovery
 from sifter.review.discovery_facts import discovery_payload
 from sifter.review.exports import export
 from sifter.review.surroundings import load_surroundings
+from sifter.sources.dishes import guess_width_deg
 from sifter.sources.galaxy import model_dispersion
 from sifter.sources.timing import Measured, Spin, provisional_name, shows_orbit, weighted_mean
 from sifter.store.database import connect
@@ -206,6 +207,11 @@ def test_an_export_removes_its_own_old_plots_and_no_other_file(folder):
         for_candyjar["png_path"],
         for_candyjar["metafile_path"],
     }
+
+
+def test_a_beam_of_unknown_width_is_guessed_from_its_dish():
+    guesses_arcmin = [60 * guess_width_deg(name, 1400) for name in ("FAST ", "Parkes", "IAR1", "")]
+    assert guesses_arcmin == pytest.approx([3, 14, 30, 14], rel=0.05)
 
 
 def test_spin_down_is_no_orbit_but_a_spin_up_is():
