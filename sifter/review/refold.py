@@ -30,5 +30,7 @@ def refold(candidate: Stored, name: str, trusts_position: bool) -> Refold:
     fold = pfd.parse(data)
     values = candidate.period_derivative, candidate.jerk_m_s3, candidate.dm
     refined = Refined(candidate.period_s, *map(or_nan, values))
-    filed = prepfold.align(fold).header
+    # Refining starts from the steady header. A candidate of the first release was not refined, and has the file's own.
+    aligned = prepfold.align(fold)
+    filed = aligned.header if candidate.period_multiple is None else aligned.steady_header
     return prepfold_command(fold, candidate.path, filed, refined, name, trusts_position)

@@ -1,12 +1,10 @@
 """What an export or a report covers: a whole result folder, or one night of it."""
 
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from sifter.base.text import printable
-from sifter.sources.nights import night_of
 from sifter.store import candidates, results
 from sifter.store.database import Connection
 from sifter.store.labels import Label, standing_labels
@@ -27,10 +25,7 @@ class Selection(NamedTuple):
         return not self.night or any(member.number in self.members for member in listed.source.members)
 
     def verdict_rows(self, connection: Connection, limit: int = -1) -> Iterator[results.Result]:
-        if not self.night:
-            return results.ranked(connection, limit)
-        rows = (row for row in results.ranked(connection) if night_of(row.mjd, row.telescope or "") == self.night.date)
-        return islice(rows, None if limit < 0 else limit)
+        return results.ranked(connection, limit, self.night.condition if self.night else "1")
 
     def label_rows(self) -> Iterator[Label]:
         return (label._replace(path=printable(label.path)) for label in self.labels)
