@@ -140,7 +140,7 @@ def _find_position(
         Sighting(beam, max(fold.candidate.snr or 0, 1.0) if fold.ratio == brightest.ratio else None)
         for fold, beam in beams
     ]
-    looks = gather_looks(sightings, partial(beams_around, connection, surroundings.pointings))
+    looks = gather_looks(sightings, partial(beams_around, connection, surroundings.pointings, brightest.candidate.dm))
     centre_mhz = brightest.candidate.centre_mhz or _USUAL_MHZ
     if not surroundings.beam_width:
         return localise(looks, guess_width_deg(brightest.candidate.telescope, centre_mhz), width_is_known=False), None

@@ -27,6 +27,7 @@ class Beam(NamedTuple):
     dec_deg: float
     number: int | None
     centre_mhz: float | None  # A time series has none.
+    may_hold_source: bool = False  # It has a fold that passed at about the DM, even if that is not in the source.
 
     @property
     def end_mjd(self) -> float:
@@ -63,6 +64,7 @@ def gather_looks(sightings: Sequence[Sighting], beams_around: Callable[[float, f
         is_drifting = _is_drifting([*around, *(it.beam for it in visit)])
         for beam, snr in _one_a_place(visit):
             looks.append(_look(beam, is_drifting, snr, number, True))
+        around = [beam for beam in around if not beam.may_hold_source]
         # Where the source was seen at another time, its absence says that it fades, and not where it is.
         apart_deg = sky.separation_deg(_directions(around)[:, None], occupied).min(axis=1)
         for beam in (beam for beam, apart in zip(around, apart_deg, strict=True) if apart > _SAME_PLACE_DEG):

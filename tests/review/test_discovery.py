@@ -209,6 +209,21 @@ def test_an_export_removes_its_own_old_plots_and_no_other_file(folder):
     }
 
 
+@pytest.mark.parametrize(("verdict", "dm", "unseen"), [("reject", 300, 1), ("accept", 30, 1), ("accept", 310, 0)])
+def test_a_beam_that_passed_a_fold_of_the_same_dm_is_not_taken_to_have_missed_the_source(
+    records, tmp_path, verdict, dm, unseen
+):
+    rows = records[[0, 3]]
+    for name in ("mjd", "ra_deg"):
+        rows[name] = rows[name][0]
+    rows["dec_deg"][1], rows["beam"][1], rows["dm"][1] = -20.1, 4, dm
+    for name in ("period_s", "period_topo_s", "period_bary_s"):
+        rows[name][1] = 0.1 * np.pi**0.5
+    add_to_store(tmp_path, rows, ["accept", verdict], ["/night/a.pfd", "/night/b.pfd"])
+    position = discover(tmp_path, "a.pfd").position
+    assert (position.seen, position.unseen, position.dec_deg > -19.999) == (1, unseen, bool(unseen))
+
+
 def test_a_beam_of_unknown_width_is_guessed_from_its_dish():
     guesses_arcmin = [60 * guess_width_deg(name, 1400) for name in ("FAST ", "Parkes", "IAR1", "")]
     assert guesses_arcmin == pytest.approx([3, 14, 30, 14], rel=0.05)
