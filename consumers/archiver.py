@@ -1,7 +1,9 @@
 """Copy the candidates topic into an archive."""
 
 import threading
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from secrets import token_hex
@@ -12,11 +14,13 @@ from sifter.base.errors import SifterError
 from sifter.base.folders import check_writable, locked
 from sifter.monitoring.rounds import Round
 from sifter.spec.run import Kafka
-from sifter.wire.archive import ArchiveWriter, part_name
-from sifter.wire.client import connect_to_kafka
+from sifter.wire.archive import ArchiveWriter, part_place
+from sifter.wire.archive_index import EXPECTED, Place, add_to_list
+from sifter.wire.client import KafkaClient, connect_to_kafka
 from sifter.wire.consumer import Consumer
-from sifter.wire.rows import decode_chunk
-from sifter.wire.state import announce_archive
+from sifter.wire.messages import decode_votes
+from sifter.wire.rows import Undecodable, decode_chunk
+from sifter.wire.state import announce_archive, votes_messages
 from sifter.wire.topics import CANDIDATES
 
 
@@ -35,21 +39,32 @@ def rounds(settings: Kafka, folder: Path, follow: bool, stop: threading.Event) -
     with connect_to_kafka(settings, "archiver", stop) as kafka, locked(folder / ".lock"):
         announce_archive(kafka, folder)
         writer, ends = ArchiveWriter(folder), kafka.ends(CANDIDATES)
-        consumer = Consumer(kafka, f"archiver.{_identity(folder)}", {CANDIDATES: decode_chunk})
-        open_parts: dict[str, _OpenPart] = {}
+        group = f"archiver.{_identity(folder)}"
+        consumer = Consumer(kafka, group, {CANDIDATES: decode_chunk}, on_loss=lambda _: _expect_streams(kafka, folder))
+        open_parts: dict[Place, _OpenPart] = {}
         while not stop.is_set() and (follow or any(consumer.positions[p] < end for p, end in ends.items())):
             taken = given = 0
             for partition, offset, chunk in consumer.poll():
-                open_parts.setdefault(part_name(chunk), _OpenPart(partition, offset)).candidates += len(
-                    chunk.candidates
-                )
+                place = part_place(chunk)
+                open_parts.setdefault(place, _OpenPart(partition, offset)).candidates += len(chunk.candidates)
                 taken += len(chunk.candidates)
                 if writer.add(chunk):
-                    given += open_parts.pop(part_name(chunk)).candidates
+                    given += open_parts.pop(place).candidates
             # The oldest open part of each partition comes last, so its offset is the one that is committed.
             consumer.commit({part.partition: part.first_offset for part in sorted(open_parts.values(), reverse=True)})
             held = sum(part.candidates for part in open_parts.values())
             yield Round(taken, given, held, consumer.lag, consumer.busy_s())
+
+
+def _expect_streams(kafka: KafkaClient, folder: Path) -> None:
+    """Messages were missed. Listing the last voted unit of every stream lets a replay find all the units it lacks."""
+    last_units = {}
+    for message in votes_messages(kafka):
+        with suppress(Undecodable):
+            votes = decode_votes(message.value or b"")
+            last_units[votes.stream] = votes.unit
+    for stream, unit in last_units.items():
+        add_to_list(folder / EXPECTED, Place(stream, unit), time.time_ns())
 
 
 def _identity(folder: Path) -> str:

@@ -1,5 +1,6 @@
 """Hand the candidates to rank groups for fusion, and then their windows for clustering, and publish the votes."""
 
+import logging
 import threading
 import time
 from collections import deque
@@ -11,32 +12,47 @@ from kafka import TopicPartition
 
 from sifter.base.arrays import Records, join_rows
 from sifter.base.errors import SifterError
+from sifter.base.log import event
 from sifter.consumers.jobs import Fused, Groups, Job, Unfused
 from sifter.consumers.streams import FollowedStream
 from sifter.monitoring.rounds import Round
 from sifter.pipeline.windows import NO_POINTS, Rows
 from sifter.scoring.bundle import Bundle
 from sifter.spec.run import RunSpec
+from sifter.stream.chunks import Cutter
 from sifter.wire.client import KafkaClient
 from sifter.wire.consumer import POLL_S, Consumer
+from sifter.wire.leadership import Leadership
 from sifter.wire.messages import decode_votes, encode_votes
 from sifter.wire.rows import Undecodable, decode_chunk
+from sifter.wire.sending import ChunkSender
 from sifter.wire.state import SuccessorWatch, join_deployment, votes_messages
-from sifter.wire.topics import CANDIDATES, MAX_MESSAGE_BYTES, STATE, VOTES, describe_place
+from sifter.wire.topics import CANDIDATES, CLUSTERER_GROUP, MAX_MESSAGE_BYTES, STATE, VOTES, describe_place
 
 _FUSED_AT_ONCE = 512  # A job of fusion has about so many candidates.
 _SPARE_UNITS = 16  # So many units may be held beyond the two that each group works on; see `_pause_if_full`.
 _BUSY_WAIT_S, _PROBE_S = 0.05, 0.001  # While groups work, MPI is asked often and Kafka, which costs more, seldom.
 _GAP_S = 2.0  # A unit may be missing for so long before the dispatcher checks whether it can still come.
 _VOTE_BYTES = 48  # A candidate's votes take at most so much of a message, apart from its point.
+_LONGEST_ROUND_S = 1.0  # A longer round was spent on work or on a broker that was away, and not on listening.
+
+log = logging.getLogger(__name__)
 
 
 def rounds(spec: RunSpec, bundle: Bundle, groups: Groups, stop: threading.Event) -> Iterator[Round]:
     if bundle.unit_size * (_VOTE_BYTES + 4 * bundle.references.points.shape[1]) > MAX_MESSAGE_BYTES:
         raise SifterError(f"the votes of this model's units of {bundle.unit_size:,} do not fit in a Kafka message")
-    with join_deployment(spec.kafka, "clusterer", bundle.identity, stop) as kafka:
+    with (
+        join_deployment(spec.kafka, "clusterer", bundle.identity, stop) as kafka,
+        Leadership(kafka).joined() as leadership,
+    ):
+        while not leadership.acquire():
+            if stop.is_set():
+                return
+            yield Round()
         dispatcher, successor = Dispatcher(kafka, bundle.identity, groups), SuccessorWatch(kafka, bundle.identity)
         while True:
+            leadership.keep()
             successor.check()
             is_stopping = stop.is_set()
             yield dispatcher.round(is_stopping)
@@ -60,11 +76,11 @@ class Dispatcher:
                 if last.model != model:  # Those points are in an earlier model's fused space.
                     last = last._replace(points=NO_POINTS)
                 self._streams[last.stream] = FollowedStream(last.stream, last)
-        self._consumer = Consumer(kafka, "clusterer", {CANDIDATES: decode_chunk})
+        self._consumer = Consumer(kafka, CLUSTERER_GROUP, {CANDIDATES: decode_chunk})
         self._unfused: deque[tuple[Rows[int], Records]] = deque()
         self.busy: dict[int, Callable[[Any], None]] = {}  # Each working group has a function that takes its answer.
         self._started_at, self._busy_s = [0.0] * groups.count, [0.0] * groups.count
-        self._has_work = False
+        self._has_work, self._round_at = False, time.monotonic()
 
     def round(self, is_stopping: bool) -> Round:
         taken = 0
@@ -73,6 +89,7 @@ class Dispatcher:
         has_answers = self._collect(0 if taken or self._has_work else _BUSY_WAIT_S)
         if not is_stopping:
             self._close_gaps()
+            self._flush_abandoned()
             self._hand_out()
             has_answers |= self._collect(0)
         given = self._publish()
@@ -195,6 +212,25 @@ class Dispatcher:
                     units, reason = f"units {missing[0]} to {missing[-1]}", "nothing of them came"
                 self._kafka.dead_letter(f"{units} of stream {stream.name}", reason, lost=True)
                 stream.windows.give_up(missing)
+
+    def _flush_abandoned(self) -> None:
+        """Send the flush that a dead producer owes. It goes through Kafka, so that the archive has it too.
+
+        If the producer does come back, the merger has its chunks for these units judged in another stream.
+        """
+        now, timeout_s = time.monotonic(), self._kafka.settings.producer_timeout_s
+        listened_s = 0 if self._consumer.lag else min(now - self._round_at, _LONGEST_ROUND_S)
+        self._round_at = now
+        for stream in self._open.values():
+            stream.silent_s += listened_s
+            if stream.position.needs_flush and stream.silent_s >= timeout_s:
+                message = "the producer of stream %s has been silent for %g s, so its last units are judged as they are"
+                log.warning(message, stream.name, timeout_s, extra=event("producer_silent", stream=stream.name))
+                cutter, sender = Cutter(stream.name, 1, stream.position, lambda _: True), ChunkSender(self._kafka)
+                for chunk in cutter.flush():
+                    sender.send(chunk)
+                sender.finish()
+                stream.position = cutter.position
 
 
 def _fill_points(chosen: list[Rows[int]], fused: Fused) -> None:

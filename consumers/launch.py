@@ -29,7 +29,8 @@ def command_lines(spec: RunSpec) -> dict[str, list[str]]:
     if spec.results.archive:
         services["archiver"] = "archive"
     # The supervisor has found the broker, so the services wait for it without limit. It has also read these files.
-    shared = {"kafka.wait_s": math.inf, "results.catalogs": (), "results.birdies": (), "results.pointings": None}
+    shared = {"kafka.wait_s": math.inf, "results.catalogs": (), "results.birdies": ()}
+    shared |= {"results.pointings": None, "results.beam_width": None}
     lines = {}
     for number, (name, command) in enumerate(services.items()):
         port = spec.metrics.port + number if spec.metrics.port else spec.metrics.port

@@ -7,6 +7,7 @@ An upgrade may leave scores and votes of the model that this one succeeds. They 
 the merger makes their values again.
 """
 
+import math
 import threading
 import time
 from collections import deque
@@ -16,39 +17,55 @@ from contextlib import suppress
 import numpy as np
 from kafka import TopicPartition
 
-from sifter.base.errors import SifterError
+from sifter.base.errors import Restart, SifterError
+from sifter.consumers.audit import Audit
 from sifter.monitoring.rounds import Round
 from sifter.pipeline import stages
+from sifter.pipeline.pruning import Pruner
 from sifter.pipeline.results import ResultFolder, commit_unit
 from sifter.pipeline.windows import NO_POINTS, Window
 from sifter.scoring.bundle import Bundle
 from sifter.spec.run import RunSpec
 from sifter.store import offsets, provisional
+from sifter.store.books import count_lost
 from sifter.store.writer import StoreWriter
 from sifter.stream.batches import Candidates, Entry
 from sifter.stream.chunks import REPLAY_MARK
 from sifter.wire.client import KafkaClient
 from sifter.wire.consumer import POLL_S, Consumer
+from sifter.wire.leadership import Leadership
+from sifter.wire.manifests import Manifest, decode_manifest
 from sifter.wire.messages import Scores, Votes, decode_scores, decode_votes, encode_verdicts
 from sifter.wire.rows import Undecodable, decode_chunk
 from sifter.wire.state import AnnouncedArchives, join_deployment
 from sifter.wire.succession import succeeds
-from sifter.wire.topics import CANDIDATES, SCORES, VERDICTS, VOTES
+from sifter.wire.topics import CANDIDATES, MANIFESTS, SCORES, VERDICTS, VOTES
 
 MOST_PROVISIONAL_UNITS = 64  # With more than this waiting, scores are read only for the unit whose turn it is.
 _MOST_VOTES = 32
+_CONSUMED = (SCORES, VOTES, MANIFESTS)
 _CHECK_S = 5.0  # So often the merger looks for new archives, and for candidates that expired unscored.
 
 
 def rounds(spec: RunSpec, bundle: Bundle, folder: ResultFolder, stop: threading.Event) -> Iterator[Round]:
-    with join_deployment(spec.kafka, "merger", bundle.identity, stop) as kafka, folder.open() as store:
-        merger = Merger(kafka, bundle, store)
-        while not stop.is_set():
-            yield merger.round()
-        merger.commit()
-        with suppress(SifterError):  # The tables are written even if the broker is away by now.
-            merger.add_archives()
-        store.write_tables()
+    with (
+        join_deployment(spec.kafka, "merger", bundle.identity, stop) as kafka,
+        Leadership(kafka).joined() as leadership,
+    ):
+        while not leadership.acquire():
+            if stop.is_set():
+                return
+            yield Round()
+        with folder.open() as store:
+            merger, pruner = Merger(kafka, bundle, store), Pruner(spec, store)
+            while not stop.is_set():
+                leadership.keep()
+                yield merger.round()
+                pruner.prune_if_due()
+            merger.commit()
+            with suppress(SifterError):  # The tables are written even if the broker is away by now.
+                merger.add_archives()
+            store.write_tables()
 
 
 class Merger:
@@ -62,20 +79,23 @@ class Merger:
         self._scores_lost = offsets.load(self._connection, self._scores_lost_key)
         self._saved = {
             partition: offsets.load(self._connection, topic.id).get(partition.partition, 0)
-            for topic in (self._topics[SCORES], self._topics[VOTES])
+            for topic in map(self._topics.__getitem__, _CONSUMED)
             for partition in topic.partitions
         }
-        decoders: dict[str, Callable[[bytes], Scores | Votes]] = {
+        decoders: dict[str, Callable[[bytes], Scores | Votes | Manifest]] = {
             SCORES: self._decode_scores,
             VOTES: self._decode_votes,
+            MANIFESTS: self._decode_manifest,
         }
         self._consumer = Consumer(kafka, "merger", decoders, starts=self._saved, on_loss=self._note_loss)
         self._votes: deque[tuple[int, Votes]] = deque()  # Each has its offset in the votes topic.
+        self._audit = Audit(kafka, store, bundle.unit_size)
         with store.transaction():
+            if not any(self._saved.values()):
+                self._audit.write_off_provisional()
             provisional.refresh_scores(self._connection, bundle.merging)
         self._waiting = provisional.count(self._connection)
-        self._archives, self._checked_at = AnnouncedArchives(kafka), time.monotonic()
-        self.add_archives()
+        self._archives, self._checked_at = AnnouncedArchives(kafka), -math.inf
 
     def round(self) -> Round:
         scores, skipped = self._take()
@@ -84,19 +104,35 @@ class Merger:
             taken = sum(map(self._add_provisional, scores))
             self._save_offsets()
         busy_s, started = self._consumer.busy_s(), time.monotonic()
-        if started - self._checked_at >= _CHECK_S and not self._kafka.stop.is_set():
+        is_time_to_check = started - self._checked_at >= _CHECK_S and not self._kafka.stop.is_set()
+        if is_time_to_check:
             self._checked_at = started
             self.add_archives()
             self._note_expiry()
+            self._audit.look_for_passed_chunks()
         merged = self._merge_next() if self._next_is_ready() else Round()
+        written_off = self._settle_manifests()
         if merged.given:
             busy_s += time.monotonic() - started
-        if taken or merged.given:
+        if taken or merged.given or written_off or is_time_to_check:
             self._waiting = provisional.count(self._connection)
         if self._consumer.commit_is_due:
             self.commit()
-        skipped += merged.skipped
-        return merged._replace(taken=taken, held=self._waiting, lag=self._consumer.lag, busy_s=busy_s, skipped=skipped)
+        return merged._replace(
+            taken=taken,
+            held=self._waiting,
+            lag=self._consumer.lag_in(self._topics[SCORES].partitions + self._topics[VOTES].partitions),
+            busy_s=busy_s,
+            skipped=[*skipped, *merged.skipped, *written_off],
+            lost=count_lost(self._connection) if skipped or written_off or is_time_to_check else None,
+        )
+
+    def _settle_manifests(self) -> list[Entry]:
+        """Returns the files that only their manifests have brought to the store, the lost ones among them."""
+        with self._store.transaction():
+            files = self._audit.settle(self._saved[self._topics[VOTES].partitions[0]])
+            self._save_offsets()
+        return files
 
     def commit(self) -> None:
         """The merger resumes from the offsets in its store. It commits them only so that Kafka's tools show its lag."""
@@ -113,6 +149,9 @@ class Merger:
         self._consumer.pause(self._to_pause())
         scores, skipped = [], []
         for _, offset, content in self._consumer.poll(0 if self._next_is_ready() else POLL_S):
+            if isinstance(content, Manifest):
+                self._audit.waiting.append((offset, content))
+                continue
             if content.model != self._store.model and not succeeds(self._store.model, content.model):
                 branch = "a scorer" if isinstance(content, Scores) else "the clusterer"
                 raise SifterError(
@@ -141,7 +180,8 @@ class Merger:
         return skipped
 
     def _add_provisional(self, scores: Scores) -> int:
-        if scores.chunk.unit <= self._store.last_unit(scores.chunk.stream):
+        is_stored = scores.chunk.unit <= self._store.last_unit(scores.chunk.stream)
+        if is_stored or self._audit.is_passed(scores.partition, scores.offset):
             return 0
         candidates = scores.chunk.candidates
         if scores.model != self._store.model:
@@ -159,20 +199,27 @@ class Merger:
         self._check_partition(votes.partition)
         return votes
 
+    def _decode_manifest(self, message: bytes) -> Manifest:
+        manifest = decode_manifest(message)
+        self._check_partition(manifest.partition)
+        return manifest
+
     def _check_partition(self, partition: int) -> None:
         topic = self._topics[CANDIDATES]
         if partition < len(topic.partitions):
             return
         if partition < len(self._kafka.retry(self._kafka.find_topics)[CANDIDATES].partitions):
-            raise SifterError(f"{topic.name} has gained partitions: start every service again; nothing is lost")
+            raise Restart(f"{topic.name} has gained partitions: start every service again; nothing is lost")
         raise Undecodable(f"the candidates have no partition {partition}")
 
     def _to_pause(self) -> list[TopicPartition]:
-        """The partitions that must wait, so that neither scores nor votes pile up while the other is behind."""
+        """The partitions that must wait, so that no kind of message piles up while another is behind."""
         scores, paused = self._topics[SCORES].partitions, []
         if self._waiting >= MOST_PROVISIONAL_UNITS * self._bundle.unit_size:
             wanted = self._votes[0][1].partition % len(scores) if self._votes and not self._next_is_ready() else None
             paused = [partition for partition in scores if partition.partition != wanted]
+        if self._audit.is_full:
+            paused += self._topics[MANIFESTS].partitions
         return paused + self._topics[VOTES].partitions if len(self._votes) >= _MOST_VOTES else paused
 
     def _next_is_ready(self) -> bool:
@@ -198,7 +245,7 @@ class Merger:
         _, votes = self._votes.popleft()
         stream, unit, last = votes.stream, votes.unit, self._store.last_unit(votes.stream)
         if unit > last + 1:
-            reason = "the votes never came, so there are no verdicts"
+            reason = "the votes never came, so only candidates that Kafka still holds can be judged"
             self._kafka.dead_letter(f"units {last + 1} to {unit - 1} of stream {stream}", reason, lost=True)
 
         def publish(kept: Candidates, rows: list[int]) -> None:
@@ -245,13 +292,14 @@ class Merger:
         )
 
     def _save_offsets(self) -> None:
-        """Votes that are still queued will have to be read again after a restart."""
+        """Votes and manifests that are still queued will have to be read again after a restart."""
         reached = dict(self._consumer.positions)
-        if self._votes:
-            reached[self._topics[VOTES].partitions[0]] = self._votes[0][0]
+        for name, queue in ((VOTES, self._votes), (MANIFESTS, self._audit.waiting)):
+            if queue:
+                reached[self._topics[name].partitions[0]] = queue[0][0]
         if reached != self._saved:
             self._saved = reached
             offsets.save(self._connection, self._topics[CANDIDATES].id, self._accounted)
             offsets.save(self._connection, self._scores_lost_key, self._scores_lost)
-            for topic in (self._topics[SCORES], self._topics[VOTES]):
+            for topic in map(self._topics.__getitem__, _CONSUMED):
                 offsets.save(self._connection, topic.id, {p.partition: reached[p] for p in topic.partitions})

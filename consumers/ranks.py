@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from sifter.base.errors import SifterError
+from sifter.base.errors import Restart, SifterError
 from sifter.base.log import event
 from sifter.clustering.hybrid import RowWork
 from sifter.consumers.jobs import Alone, Answer, Groups, Job, Unfused, do, warm_up
@@ -36,11 +36,12 @@ _SHORTEST_SLEEP_S, _LONGEST_SLEEP_S = 2e-5, 0.05
 # A job takes seconds. TCP gives up on a cut link after about 15 minutes, and MPI then waits for ever without a word.
 _TIMEOUT_S, _LAST_CHANCE_S = 600.0, 1.0
 _LAUNCHED_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
+_SRUN_SIZE = "SLURM_STEP_NUM_TASKS"  # Unlike SLURM_NTASKS, this is set only for the tasks of an `srun`.
 
 log = logging.getLogger(__name__)
 
 
-class _NoAnswer(SifterError):
+class _NoAnswer(Restart):
     def __init__(self) -> None:
         super().__init__(
             f"a rank group has not answered for {_TIMEOUT_S:g} s: check the ranks' hosts and the links between them, "
@@ -79,11 +80,7 @@ def run_rank(load: Callable[[], Bundle], group_size: int, dispatch: Callable[[Bu
     """Play this process's part. An error in one rank would hang the rest, so it ends them all."""
     world = MPI.COMM_WORLD
     try:
-        launched = max(int(os.environ.get(name, 1)) for name in _LAUNCHED_SIZES)
-        if launched > world.size:
-            raise SifterError(
-                f"{launched} ranks were started but this one is alone: use the mpiexec of the MPI that mpi4py loads"
-            )
+        _check_launch(world.size)
         bundle = load()
         if world.rank != _DISPATCHER or world.size == 1:
             warm_up(bundle)
@@ -106,7 +103,17 @@ def run_rank(load: Callable[[], Bundle], group_size: int, dispatch: Callable[[Bu
         report = f"sifter: error: {error}\n" if is_no_bug else traceback.format_exc()
         print(report, end="", file=sys.stderr, flush=True)
         time.sleep(0.2)  # mpiexec drops the output that it has not yet passed on.
-        world.Abort(_EXIT_PEER_LOST if isinstance(error, MPI.Exception | _NoAnswer) else 1)
+        world.Abort(_EXIT_PEER_LOST if isinstance(error, MPI.Exception | Restart) else 1)
+
+
+def _check_launch(size: int) -> None:
+    """Ranks that were started by another MPI's launcher, or by a plain `srun`, would each think themselves alone."""
+    launched = [int(os.environ[name]) for name in _LAUNCHED_SIZES if name in os.environ]
+    advice = "use the mpiexec of the MPI that mpi4py loads"
+    if not launched and size == 1:
+        launched, advice = [int(os.environ.get(_SRUN_SIZE, 1))], f"use `srun --mpi=pmi2`, or {advice}"
+    if max(launched, default=1) > size:
+        raise SifterError(f"{max(launched)} ranks were started but this one is alone: {advice}")
 
 
 def split(size: int, group_size: int) -> list[range]:

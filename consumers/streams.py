@@ -8,9 +8,10 @@ import numpy as np
 from kafka import TopicPartition
 
 from sifter.pipeline.windows import Rows, WindowAssembler
-from sifter.stream.chunks import Chunk
+from sifter.stream.chunks import Chunk, Position
 from sifter.wire.consumer import Message
 from sifter.wire.messages import Votes
+from sifter.wire.sending import position_after
 
 
 @dataclass
@@ -41,13 +42,19 @@ class FollowedStream:
         self.places: dict[int, UnitPlace] = {}  # Only the units that lack their votes are here.
         self._latest_units: dict[int, int] = {}  # The highest unit that has been seen in each partition.
         self._gap: Gap | None = None
+        self.position = Position()  # Where its producer's next chunk would begin.
+        self.silent_s = 0.0  # For so long the dispatcher has listened, and nothing of this stream has come.
 
     def add(self, message: Message[Chunk]) -> Rows[int] | None:
         """Returns the rows that now need their points, if the chunk brought new candidates."""
         (_, partition), offset, chunk = message
         self._latest_units[partition] = max(chunk.unit, self._latest_units.get(partition, 0))
+        self.position, self.silent_s = max(self.position, position_after(chunk)), 0.0
         if self.windows.expects(chunk.unit):
-            self.places.setdefault(chunk.unit, UnitPlace(partition, offset)).end = offset + 1
+            place = self.places.setdefault(chunk.unit, UnitPlace(partition, offset))
+            if place.partition != partition:  # The topic gained partitions in mid-unit. The merger retries this chunk.
+                return None
+            place.end = offset + 1
         rows = Rows(len(chunk.candidates), offset)
         return rows if self.windows.add(chunk.unit, chunk.candidates_before, rows, chunk.closes) else None
 
@@ -56,7 +63,7 @@ class FollowedStream:
         if not (chunk.closes and self.windows.expects(chunk.unit)):
             return 0
         unit = self.windows.units.get(chunk.unit)
-        return chunk.candidates_before - (unit.size if unit else 0)
+        return max(chunk.candidates_before - (unit.size if unit else 0), 0)
 
     def is_past(self, partition: int, unit: int) -> bool:
         """Whether the partition has brought a later unit, after which it will bring nothing of this one."""

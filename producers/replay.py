@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import cached_property, partial
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -24,10 +23,12 @@ from sifter.stream.batches import Batch, Candidates
 from sifter.stream.chunks import CHUNK_FILES
 from sifter.wire import rows
 from sifter.wire.archive import list_parts, read_part
+from sifter.wire.archive_gaps import NEVER, Span, find_gaps
+from sifter.wire.archive_index import PRUNED, Place, place_of, read_list
 
 _STEP_S = 0.25  # In a paced replay, files that are due within so long of each other go in one batch.
 _IDLE_S = 0.5  # A paced replay that is waiting says so this often.
-_NEVER = np.iinfo(np.int64).max
+_GAPS_NAMED = 5
 
 log = logging.getLogger(__name__)
 
@@ -35,10 +36,12 @@ log = logging.getLogger(__name__)
 class ReplayProducer(Producer):
     def __init__(self, archive: Path, replay: Replay) -> None:
         self._archive, self._replay = archive, replay
-        self.counts = InputCounts(_count_files(archive, replay))
+        found, spans = _survey(archive, replay)
+        self.counts = InputCounts(found, shortfall=_describe_gaps(archive, spans, replay))
 
     def batches(self, history: History, stop: threading.Event) -> Iterator[Batch | Idle]:
         """The batches of all the archive's streams, in the order in which their files were first read."""
+        self._tell_of_pruning()
         streams = [self._read_stream(stream, parts, history) for stream, parts in list_parts(self._archive).items()]
         began_s = first_ns = None
         for seen_ns, read in heapq.merge(*streams, key=lambda timed: timed[0]):
@@ -51,6 +54,13 @@ class ReplayProducer(Producer):
                         return
             yield read()
 
+    def _tell_of_pruning(self) -> None:
+        start_ns, _ = _range_ns(self._replay)
+        pruned = [until_ns for until_ns in read_list(self._archive / PRUNED).values() if until_ns >= start_ns]
+        if any(pruned):
+            message = "%s has been pruned up to %s UTC: before that it holds only what sources and labels needed"
+            log.warning(message, self._archive, _as_text(max(pruned)), extra=event("archive_pruned", parts=len(pruned)))
+
     def _read_stream(
         self, stream: str, parts: list[Path], history: History
     ) -> Iterator[tuple[int, Callable[[], Batch]]]:
@@ -58,10 +68,6 @@ class ReplayProducer(Producer):
         replay = self._replay
         origin = f"{stream} {replay.start} {replay.end}"
         done_part, _, done_rows = history.cursor(origin).partition("#")
-        for earlier, later in pairwise(int(path.name.split("-")[1]) for path in parts):
-            if later > earlier + 1:
-                facts = event("archive_gap", first=earlier + 1, last=later - 1)
-                log.warning("%s lacks units %d to %d of a stream", self._archive, earlier + 1, later - 1, extra=facts)
         for path in (path for path in parts if path.name >= done_part):
             part = _Part(path, replay, origin)
             start = int(done_rows) if path.name == done_part else 0
@@ -73,22 +79,43 @@ class ReplayProducer(Producer):
                 start += len(times)
 
 
-def _count_files(archive: Path, replay: Replay) -> int:
-    """How many files the replay will give. Raises if there are none, or if a part is foreign or cut off."""
+def _survey(archive: Path, replay: Replay) -> tuple[int, dict[Place, Span]]:
+    """How many files the replay will give, and each part's span. Raises if there are none, or if a part is bad."""
     if not os.path.isdir(archive):
         raise SifterError(f"{archive} is not an archive: there is no such folder, or it may not be entered")
     streams = list_parts(archive)
     if not streams:
         raise SifterError(f"{archive} is not an archive: it holds no Parquet parts")
-    count, ends = 0, []
+    count, spans = 0, {}
     for path in (path for paths in streams.values() for path in paths):
-        table = read_part(path, ["kind", "seen"])
+        table, place = read_part(path, ["kind", "seen"]), place_of(path.name)
+        if not place:
+            raise SifterError(f"{path} is not named as an archive's part is, STREAM-UNIT-PART.parquet")
         count += len(_select(table, replay)["seen"].drop_null())
-        ends += [end for end in pc.min_max(table["seen"].cast(pa.timestamp("s"), safe=False)).as_py().values() if end]
+        times = pc.min_max(table["seen"].cast(pa.int64())).as_py()
+        spans[place] = Span(times["min"], times["max"], table["kind"][len(table) - 1 :].to_pylist() == [rows.BREAK])
     if not count:
-        span = f" in that range: it runs from {min(ends).isoformat()} to {max(ends).isoformat()} UTC" if ends else ""
-        raise SifterError(f"{archive} holds no files{span}")
-    return count
+        ends = [end for span in spans.values() for end in span[:2] if end]
+        extent = f" in that range: it runs from {_as_text(min(ends))} to {_as_text(max(ends))} UTC" if ends else ""
+        raise SifterError(f"{archive} holds no files{extent}")
+    return count, spans
+
+
+def _describe_gaps(archive: Path, spans: dict[Place, Span], replay: Replay) -> str | None:
+    """What is missing from the archive, within the range that is replayed."""
+    start_ns, end_ns = _range_ns(replay)
+    gaps = [str(gap) for gap in find_gaps(archive, spans) if gap.end_ns > start_ns and gap.start_ns < end_ns]
+    if not gaps:
+        return None
+    more = f", and {len(gaps) - _GAPS_NAMED:,} more runs of units" if len(gaps) > _GAPS_NAMED else ""
+    return (
+        f"{archive} lacks {', '.join(gaps[:_GAPS_NAMED])}{more}. The rest has been replayed: put those parts back and "
+        "replay it into a new folder, or leave them out with --start and --end"
+    )
+
+
+def _as_text(time_ns: int) -> str:
+    return str(np.datetime64(time_ns, "ns").astype("datetime64[s]"))
 
 
 def _select(table: pa.Table, replay: Replay) -> pa.Table:
@@ -96,12 +123,17 @@ def _select(table: pa.Table, replay: Replay) -> pa.Table:
     if not replay.start and not replay.end:
         return table
     seen = pc.field("seen").cast(pa.int64())
-    inside = (seen >= _nanoseconds(replay.start, 0)) & (seen < _nanoseconds(replay.end, _NEVER))
+    start_ns, end_ns = _range_ns(replay)
+    inside = (seen >= start_ns) & (seen < end_ns)
     return table.filter((pc.field("kind") == rows.BREAK) | (inside & (pc.field("kind") != rows.DUPLICATE)))
 
 
+def _range_ns(replay: Replay) -> tuple[int, int]:
+    return _nanoseconds(replay.start, 0), _nanoseconds(replay.end, NEVER)
+
+
 def _nanoseconds(moment: datetime | None, default: int) -> int:
-    return min(max(round(moment.timestamp() * 1e6) * 1000, 0), _NEVER) if moment else default
+    return min(max(round(moment.timestamp() * 1e6) * 1000, 0), NEVER) if moment else default
 
 
 class _Part:

@@ -10,6 +10,8 @@ x-sifter: &sifter
     SIFTER_KAFKA_SERVERS: kafka:9092
     SIFTER_KAFKA_WAIT_S: inf
     SIFTER_METRICS_HOST: 0.0.0.0  # Within this file's own network: no service publishes a port.
+    SIFTER_RESULTS_ARCHIVE_DAYS: ${ARCHIVE_DAYS:-30}  # The merger prunes the archive to these two limits.
+    SIFTER_RESULTS_ARCHIVE_GB: ${ARCHIVE_GB:-500}
     SIFTER_LOG_FORMAT: json
     SIFTER_STATUS_SERVICES: producer:9641,scorer:9642,clusterer:9643,archiver:9645
   volumes:
@@ -66,7 +68,7 @@ services:
 
   merger:
     <<: *sifter
-    command: [sifter, merge, --out, /var/lib/sifter/results]
+    command: [sifter, merge, --out, /var/lib/sifter/results, --archive, /var/lib/sifter/archive]
     healthcheck:
       test: [CMD, sifter, status, --check, --service, "127.0.0.1:9644"]
 

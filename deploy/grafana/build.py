@@ -128,6 +128,10 @@ def throughput() -> dashboard.Dashboard:
 def science() -> dashboard.Dashboard:
     since, stored = "Since the merger, or the embedded run, started.", f"scalar({rate('sifter_verdicts_total')})"
     beams, scores = rate("sifter_beam_candidates_total", "beam"), 'sifter_score_bucket{branch="merged"}'
+    shadows, recovered = (
+        f"sum by (beam) (increase(sifter_beam_{name}_total[6h]))" for name in ("shadows", "shadows_recovered")
+    )
+    heat = heatmap.Panel().span(8).height(8).calculate(False).mode(kinds.TooltipDisplayMode.SINGLE)
     spread = query(rate(scores, "le"), "{{le}}").format(PromQueryFormat.HEATMAP).range()
     panels = [
         figure("Files seen", "Since the producers started.", COUNT, 'sum(sifter_candidates_in_total{stage="read"})'),
@@ -135,6 +139,17 @@ def science() -> dashboard.Dashboard:
           for verdict in ("accept", "review", "reject")),
         figure("Duplicates", since, COUNT, "sum(sifter_duplicates_total)"),
         figure("Quarantined", since, COUNT, "sum(sifter_quarantined_total)"),
+        figure("New sources", "Neither known pulsars nor interference. " + since, COUNT,
+               "sum(sifter_new_sources_total)", span=8),
+        figure("Confirmations", "New sources that another observation found again. " + since, COUNT,
+               "sum(sifter_confirmations_total)", span=8),
+        figure("Lost", "Files that were seen and will get no verdict. `sifter status` says why.", COUNT,
+               "max(sifter_lost_files)", red_from=1, span=8),
+        graph("Discoveries", "In the hour before each point. `sifter review` shows them.", COUNT,
+              {"new sources": "sum(increase(sifter_new_sources_total[1h]))",
+               "confirmations": "sum(increase(sifter_confirmations_total[1h]))"}, span=12),
+        graph("Sensitivity by beam", "The share of simulated pulsars in real folds that was recovered, over 6 hours.",
+              SHARE, {"{{beam}}": f"{recovered} / {shadows}"}, span=12),
         graph("Accepted and for review", "As a share of all verdicts.", SHARE,
               {"{{verdict}}": rate('sifter_verdicts_total{verdict!="reject"}', "verdict") + f" / {stored}"}),
         graph("Candidates by beam", "A line that falls to 0 alone is a dead beam.", RATE, {"{{beam}}": beams}),
@@ -146,8 +161,7 @@ def science() -> dashboard.Dashboard:
               {"only {{branch}} passes": f"{rate('sifter_disagreements_total', 'branch')} / {stored}",
                "outliers": f"{rate('sifter_outliers_total')} / {stored}"}),
         graph("Quarantine", "The log names the files.", RATE, {"{{cause}}": rate("sifter_quarantined_total", "cause")}),
-        fill(heatmap.Panel().span(8).height(8).calculate(False), "Scores", "Candidates a second in each band.",
-             [spread]),
+        fill(heat, "Scores", "Candidates a second in each band.", [spread]),
         graph("Mean score", "Drift shows as a slope or a step.", "none",
               {"{{branch}}": f"{rate('sifter_score_sum', 'branch')} / {rate('sifter_score_count', 'branch')}"}),
         graph("Score of the top 1%", "The 99th percentile.", "none",

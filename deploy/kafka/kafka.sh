@@ -5,6 +5,7 @@
 #   kafka.sh start   run it in the background, and return when it is ready
 #   kafka.sh stop
 # KAFKA_PORT, KAFKA_CONTROLLER_PORT and KAFKA_DATA move it; KAFKA_PROPERTIES names a file of further settings.
+# Nodes that are to form one cluster need the same KAFKA_CLUSTER_ID.
 set -euo pipefail
 
 here=$(cd "$(dirname "$0")" && pwd)
@@ -29,6 +30,10 @@ fetch() {
   mv "$jars.$$" "$jars"
 }
 
+random_id() {
+  head -c 16 /dev/urandom | base64 | tr '+/' 'AB' | tr -d =
+}
+
 run() {
   fetch
   mkdir -p "$data"
@@ -44,7 +49,7 @@ run() {
   local java=(java -Xmx1g -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -cp "$jars/*")
   if [[ ! -f $data/logs/meta.properties ]]; then
     "${java[@]}" -Dorg.slf4j.simpleLogger.defaultLogLevel=warn kafka.tools.StorageTool format \
-      --config "$data/server.properties" --cluster-id "$(head -c 16 /dev/urandom | base64 | tr '+/' 'AB' | tr -d =)"
+      --config "$data/server.properties" --cluster-id "${KAFKA_CLUSTER_ID:-$(random_id)}"
   fi
   exec "${java[@]}" -Dorg.slf4j.simpleLogger.showDateTime=true kafka.Kafka "$data/server.properties"
 }

@@ -99,8 +99,7 @@ tests:
             exp_annotations:
               summary: Candidates wait at the merge stage, which has done nothing for 10 minutes
               action: >-
-                Run sifter status and restart the first stage that has stopped. If a producer died in mid-unit, start
-                it again with its journal.
+                Run sifter status and restart the first stage that has stopped.
 
   - name: a large lag that rises is growing; one that drains, or a small one, is not
     interval: 1m
@@ -218,3 +217,75 @@ tests:
               summary: Beam 2 has given nothing for 15 minutes, while the others have
               action: >-
                 Check that beam's receiver, its search node, the mount of its folder, and its producer.
+
+  - name: files that stay lost are announced; those that are sent again at once are not
+    interval: 1m
+    input_series:
+      - series: 'sifter_lost_files{job="sifter"}'
+        values: 0x4 150x10
+      - series: 'sifter_lost_files{job="sifter-mended"}'
+        values: 0x7 64 0x6
+    alert_rule_test:
+      - {eval_time: 4m, alertname: SifterFilesLost, exp_alerts: []}
+      - eval_time: 8m
+        alertname: SifterFilesLost
+        exp_alerts:
+          - exp_labels: {job: sifter, severity: critical}
+            exp_annotations:
+              summary: 150 files were seen and have no verdict
+              action: >-
+                Run sifter status for the cause, and see quarantine.csv for the files. Put them back and run their
+                producer, or replay the archive. If they are gone for good, run sifter status --accept-losses.
+
+  - name: one new source and its confirmation are announced, and a restart announces nothing
+    interval: 1m
+    input_series:
+      - series: 'sifter_new_sources_total{job="sifter"}'
+        values: 0x4 1x30 0x20
+      - series: 'sifter_confirmations_total{job="sifter"}'
+        values: 0x9 1x25 0x20
+    alert_rule_test:
+      - {eval_time: 4m, alertname: SifterNewSource, exp_alerts: []}
+      - {eval_time: 6m, alertname: SifterSourceConfirmed, exp_alerts: []}
+      - {eval_time: 38m, alertname: SifterNewSource, exp_alerts: []}
+      - eval_time: 6m
+        alertname: SifterNewSource
+        exp_alerts:
+          - exp_labels: {job: sifter, severity: info}
+            exp_annotations:
+              summary: A source that is neither a known pulsar nor interference has appeared
+              action: Open sifter review, or read the top of sources.csv.
+      - eval_time: 11m
+        alertname: SifterSourceConfirmed
+        exp_alerts:
+          - exp_labels: {job: sifter, severity: warning}
+            exp_annotations:
+              summary: A new source has been found again in an independent observation
+              action: Open sifter review, and plan its follow-up.
+
+  - name: a beam that misses its shadows is insensitive; one that finds them, or has few, is not
+    interval: 1m
+    input_series:
+      - series: 'sifter_beam_shadows_total{job="sifter",beam="1"}'
+        values: 0+1x60
+      - series: 'sifter_beam_shadows_recovered_total{job="sifter",beam="1"}'
+        values: 0+0.9x60
+      - series: 'sifter_beam_shadows_total{job="sifter",beam="2"}'
+        values: 0+1x60
+      - series: 'sifter_beam_shadows_recovered_total{job="sifter",beam="2"}'
+        values: 0+0.2x60
+      - series: 'sifter_beam_shadows_total{job="sifter",beam="3"}'
+        values: 0+0.1x60
+      - series: 'sifter_beam_shadows_recovered_total{job="sifter",beam="3"}'
+        values: 0x60
+    alert_rule_test:
+      - {eval_time: 15m, alertname: SifterSensitivityLow, exp_alerts: []}
+      - eval_time: 40m
+        alertname: SifterSensitivityLow
+        exp_alerts:
+          - exp_labels: {job: sifter, beam: "2", severity: warning}
+            exp_annotations:
+              summary: Under half of the simulated pulsars in beam 2 are recovered
+              action: >-
+                Look at that beam's folds in sifter review. If it is alone, check its receiver and its interference.
+                If every beam is low, the model does not suit the data.

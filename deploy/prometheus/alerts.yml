@@ -49,7 +49,17 @@ groups:
           summary: "Candidates wait at the {{ $labels.stage }} stage, which has done nothing for 10 minutes"
           action: >-
             Run sifter status and restart the first stage that has stopped.
-            If a producer died in mid-unit, start it again with its journal.
+
+      - alert: SifterFilesLost
+        expr: sifter_lost_files > 0
+        for: 2m # A producer that still has the files sends them again within this time.
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $value }} files were seen and have no verdict"
+          action: >-
+            Run sifter status for the cause, and see quarantine.csv for the files. Put them back and run their
+            producer, or replay the archive. If they are gone for good, run sifter status --accept-losses.
 
       - alert: SifterLagGrowing
         expr: |
@@ -73,8 +83,40 @@ groups:
           summary: "{{ $labels.instance }} reads files ever later after they are written"
           action: Give it more workers, or share the folders between more producers.
 
+  - name: sifter-discoveries
+    rules:
+      - alert: SifterNewSource
+        expr: sum by (job) (increase(sifter_new_sources_total[15m])) > 0
+        labels:
+          severity: info
+        annotations:
+          summary: A source that is neither a known pulsar nor interference has appeared
+          action: Open sifter review, or read the top of sources.csv.
+
+      - alert: SifterSourceConfirmed
+        expr: sum by (job) (increase(sifter_confirmations_total[15m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: A new source has been found again in an independent observation
+          action: Open sifter review, and plan its follow-up.
+
   - name: sifter-science
     rules:
+      - alert: SifterSensitivityLow
+        expr: |
+          sum by (job, beam) (increase(sifter_beam_shadows_total[6h])) >= 20
+          and sum by (job, beam) (increase(sifter_beam_shadows_recovered_total[6h]))
+            < 0.5 * sum by (job, beam) (increase(sifter_beam_shadows_total[6h]))
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Under half of the simulated pulsars in beam {{ $labels.beam }} are recovered"
+          action: >-
+            Look at that beam's folds in sifter review. If it is alone, check its receiver and its interference.
+            If every beam is low, the model does not suit the data.
+
       - alert: SifterQuarantineSurge
         expr: |
           sum by (job) (increase(sifter_quarantined_total[10m])) > 20

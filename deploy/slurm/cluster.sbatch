@@ -9,7 +9,7 @@
 #SBATCH --time=24:00:00
 #SBATCH --signal=B:TERM@120
 #SBATCH --requeue
-# A deployment has one clusterer: a second job of this name waits, and takes over when the first ends.
+# A second clusterer would only stand by, so a second job of this name waits without holding its nodes.
 #SBATCH --dependency=singleton
 set -uo pipefail
 

@@ -40,6 +40,7 @@ WorkerCount = Annotated[int | None, _typer_option(OPTIONS["input.workers"])]
 Catalogs = Annotated[list[Path] | None, _typer_option(OPTIONS["results.catalogs"])]
 Birdies = Annotated[list[Path] | None, _typer_option(OPTIONS["results.birdies"])]
 Pointings = Annotated[Path | None, _typer_option(OPTIONS["results.pointings"])]
+BeamWidth = Annotated[str | None, _typer_option(OPTIONS["results.beam_width"])]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A result folder.")]
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from sifter.base.imports import do_without_pandas
 from sifter.base.log import start_log
 from sifter.cli.options import EXIT_QUARANTINED, takes_spec
 from sifter.cli.process import exit_on_ctrl_c, keep_freed_memory, stop_on_signal
@@ -44,6 +45,7 @@ def _sift(spec: RunSpec) -> None:
     stop = threading.Event() if spec.is_plain else stop_on_signal()
     start_log("supervisor" if uses_kafka else "embedded", spec.log.format, spec.log.level)
     keep_freed_memory()
+    do_without_pandas()
 
     from sifter.cli.display import print_summary
     from sifter.cli.progress import progress_bar

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sifter.base.errors import SifterError
+from sifter.base.imports import do_without_pandas
 from sifter.base.log import event, start_log
 from sifter.cli.options import EXIT_QUARANTINED, takes_spec
 from sifter.cli.process import keep_freed_memory, stop_on_signal
@@ -32,6 +33,8 @@ def produce(spec: RunSpec) -> None:
     if producer.counts.passed_over:
         others = describe_passed_over(producer.counts.passed_over)
         logging.getLogger(__name__).info("passed over: %s", others, extra=event("passed_over", files=others))
+    if producer.counts.shortfall:
+        raise SifterError(producer.counts.shortfall)
     if producer.counts.quarantined:
         raise typer.Exit(EXIT_QUARANTINED)
 
@@ -100,4 +103,5 @@ def _begin(service: str, spec: RunSpec) -> threading.Event:
     """Set up the process before the libraries load, so that a signal that comes meanwhile is not missed."""
     start_log(service, spec.log.format, spec.log.level)
     keep_freed_memory()
+    do_without_pandas()
     return stop_on_signal()

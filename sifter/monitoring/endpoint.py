@@ -5,6 +5,7 @@ import json
 import socket
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from urllib.parse import parse_qs
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
 from wsgiref.types import StartResponse, WSGIEnvironment
 
@@ -12,7 +13,7 @@ from prometheus_client import CollectorRegistry, make_wsgi_app, start_http_serve
 
 from sifter.base.errors import SifterError
 from sifter.monitoring.health import Health
-from sifter.monitoring.targets import PORTS
+from sifter.monitoring.targets import PORTS, TOKEN
 from sifter.spec.run import Metrics
 
 
@@ -30,11 +31,14 @@ class _QuietHandler(WSGIRequestHandler):
 
 
 @contextmanager
-def serving(settings: Metrics, health: Health, registry: CollectorRegistry) -> Iterator[str]:
+def serving(settings: Metrics, health: Health, registry: CollectorRegistry, token: str) -> Iterator[str]:
     """Gives the HOST:PORT at which the service can be reached."""
     metrics_app = make_wsgi_app(registry)
 
     def app(request: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
+        if parse_qs(request["QUERY_STRING"]).get(TOKEN, [token]) != [token]:
+            respond("410 Gone", [("Content-Type", "text/plain")])
+            return [b"The service that had this port has ended.\n"]
         if request["PATH_INFO"] == "/metrics":
             return list(metrics_app(request, respond))
         if request["PATH_INFO"] != "/health":

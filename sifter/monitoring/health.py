@@ -62,6 +62,8 @@ class Health:
             if now - self._round_at > self._stuck_s:
                 return f"no round of work has ended for {now - self._round_at:.0f} s"
             for name, stage in self._stages.items():
+                if stage.last.fault:
+                    return stage.last.fault
                 waited_s = self._round_at - stage.free_at
                 if waited_s > self._stuck_s:
                     return f"work has waited at the {name} stage for {waited_s:.0f} s, and none was done"

@@ -14,6 +14,7 @@ from sifter.monitoring.health import Health
 from sifter.monitoring.histogram import ArrayHistogram
 from sifter.monitoring.rounds import CLUSTER, MERGE, READ, Round
 from sifter.scoring.verdicts import ACCEPT, VERDICTS
+from sifter.stream.shadows import counted_shadows
 
 MOST_BEAMS = MOST_GROUPS = 128  # Any more share the label "other".
 _STAGE_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
@@ -93,9 +94,14 @@ class _Results:
         self._verdicts = counter("sifter_verdicts_total", "Verdicts stored.", "verdict", VERDICTS)
         self._quarantined = counter("sifter_quarantined_total", "Files quarantined.", "cause", categories.CAUSES)
         self._duplicates = Counter("sifter_duplicates_total", "Files that were seen before.", registry=registry)
+        self._lost = Gauge("sifter_lost_files", "Files that were seen and will get no verdict.", registry=registry)
+        self._new_sources = Counter("sifter_new_sources_total", "Sources that may be discoveries.", registry=registry)
+        self._confirmations = Counter("sifter_confirmations_total", "New sources found again.", registry=registry)
         self._outliers = Counter("sifter_outliers_total", "Candidates in no cluster.", registry=registry)
         self._beam = counter("sifter_beam_candidates_total", "Verdicts stored, by beam.", "beam")
         self._beam_accepts = counter("sifter_beam_accepts_total", "Accepts stored, by beam.", "beam")
+        self._shadows = counter("sifter_beam_shadows_total", "Simulated pulsars in copies of rejects.", "beam")
+        self._recovered = counter("sifter_beam_shadows_recovered_total", "Those that were not rejected.", "beam")
         self._interference = counter(
             "sifter_interference_total", "Candidates that look like it.", "sign", categories.INTERFERENCE_KINDS
         )
@@ -109,7 +115,11 @@ class _Results:
         self._beams: set[float] = set()
 
     def observe(self, done: Round) -> None:
-        for file in done.skipped:
+        self._new_sources.inc(done.new_sources)
+        self._confirmations.inc(done.confirmations)
+        if done.lost is not None:
+            self._lost.set(done.lost)
+        for file in (file for file in done.skipped if not file.is_lost and not file.is_moved):
             (self._duplicates if file.id else self._quarantined.labels(categories.cause_of(file.reason))).inc()
         if not done.stored:
             return
@@ -127,13 +137,22 @@ class _Results:
             alone = (own >= categories.BRANCH_PASSES) & (others < categories.BRANCH_PASSES)
             self._disagreements.labels(branch).inc(int(alone.sum()))
         self._count_beams(records, outcomes)
+        for row, is_recovered in () if done.replayed else counted_shadows(done.stored):
+            label = self._beam_label(float(records["beam"][row]))
+            self._shadows.labels(label).inc()
+            self._recovered.labels(label).inc(is_recovered)
 
     def _count_beams(self, records: Records, outcomes: Records) -> None:
         beams, rows, counts = np.unique(records["beam"], return_inverse=True, return_counts=True)
         accepts = np.bincount(rows, outcomes["verdict"] == ACCEPT)
         for beam, count, accepted in zip(beams.tolist(), counts.tolist(), accepts.tolist(), strict=True):
-            if len(self._beams) < MOST_BEAMS and math.isfinite(beam):
-                self._beams.add(beam)
-            label = f"{beam:.0f}" if beam in self._beams else "other" if math.isfinite(beam) else "unknown"
+            label = self._beam_label(beam)
             self._beam.labels(label).inc(count)
             self._beam_accepts.labels(label).inc(accepted)
+            for shadows in (self._shadows, self._recovered):  # A series that began above 0 would hide its first rise.
+                shadows.labels(label)
+
+    def _beam_label(self, beam: float) -> str:
+        if len(self._beams) < MOST_BEAMS and math.isfinite(beam):
+            self._beams.add(beam)
+        return f"{beam:.0f}" if beam in self._beams else "other" if math.isfinite(beam) else "unknown"

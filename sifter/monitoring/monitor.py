@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from secrets import token_hex
 
 from sifter.base.errors import SifterError
 from sifter.base.log import event
@@ -41,8 +42,11 @@ def _measuring(settings: Metrics, service: str, model: str) -> Iterator[Observe]
     from sifter.monitoring.metrics import ServiceMetrics
 
     health = Health(service, model, settings.stuck_after_s)
-    metrics = ServiceMetrics(health)
-    with serving(settings, health, metrics.registry) as address, announcing(settings.file, address) as confirm:
+    metrics, token = ServiceMetrics(health), token_hex(8)
+    with (
+        serving(settings, health, metrics.registry, token) as address,
+        announcing(settings.file, address, token) as confirm,
+    ):
         log.info("metrics are at http://%s/metrics", address, extra=event("serving", address=address))
 
         def measure(stage: str, done: Round) -> None:

@@ -1,18 +1,33 @@
 """Ask a service how it is."""
 
 import json
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException
+from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 from sifter.base.addresses import is_address
 from sifter.base.errors import SifterError
+from sifter.monitoring.targets import TOKEN, announcements
 
 _TIMEOUT_S = 5.0
 _MOST_BYTES = 1 << 16
 
 
-def probe(address: str) -> dict[str, Any]:
+def probe_all(folder: Path | None, addresses: Iterable[str]) -> list[dict[str, Any]]:
+    """The reports, each with a name, of the services that a result folder announces and of those at these addresses."""
+    services = announcements(folder) if folder else {}
+    known = {address for address, _ in services.values()}
+    services |= {address: (address, "") for address in addresses if address not in known}
+    with ThreadPoolExecutor(16) as pool:
+        reports = pool.map(lambda service: probe(*service), services.values())
+        return [{"name": name} | report for name, report in zip(services, reports, strict=True)]
+
+
+def probe(address: str, token: str = "") -> dict[str, Any]:
     """The service's health report. If it does not answer, a report of the same shape says that it is down."""
     if not is_address(address):
         raise SifterError(f"a service's address is HOST:PORT, such as 127.0.0.1:9641, not {address!r}")
@@ -20,7 +35,7 @@ def probe(address: str) -> dict[str, Any]:
     down |= dict.fromkeys(("service", "fault", "model", "version", "latency_s"))
     try:
         with closing(HTTPConnection(address, timeout=_TIMEOUT_S)) as connection:
-            connection.request("GET", "/health")
+            connection.request("GET", f"/health?{urlencode({TOKEN: token})}" if token else "/health")
             report = json.loads(connection.getresponse().read(_MOST_BYTES))
         return {key: address if key == "address" else report[key] for key in down}
     except OSError as error:

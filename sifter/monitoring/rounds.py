@@ -26,6 +26,10 @@ class Round(NamedTuple):
     skipped: Sequence[Entry] = ()  # The duplicate and quarantined files that were stored.
     stored: Candidates | None = None  # The candidates whose verdicts were stored.
     replayed: bool = False  # Whether those come from a replay, and so were first read long ago.
+    fault: str | None = None  # What keeps the stage from its work, such as an input folder that is gone.
+    lost: int | None = None  # How many files the store counts as lost, if that has just been counted.
+    new_sources: int = 0  # The sources that have just appeared, and are neither known pulsars nor interference.
+    confirmations: int = 0  # The new sources that an independent observation has just found again.
 
     @property
     def moved(self) -> bool:

@@ -11,6 +11,10 @@ from sifter.base.errors import SifterError
 
 TARGETS = "targets"  # This folder of a result folder has a file for each live service.
 PORTS = {"embedded": 9640, "producer": 9641, "scorer": 9642, "clusterer": 9643, "merger": 9644, "archiver": 9645}
+# A request with this parameter is answered only by the process whose token it is. So another service that has taken
+# the port of a dead one cannot answer for it.
+TOKEN = "token"
+_TOKEN_LABEL = f"__param_{TOKEN}"  # Prometheus sends a label of this form as a parameter, and does not store it.
 _OWN_NAME = re.compile(rf"({'|'.join(PORTS)})(-\d+)?")
 
 
@@ -19,7 +23,7 @@ def target_file(out: Path, name: str) -> Path:
 
 
 @contextmanager
-def announcing(path: Path | None, address: str) -> Iterator[Callable[[], None]]:
+def announcing(path: Path | None, address: str, token: str) -> Iterator[Callable[[], None]]:
     """Announce a service's address. Gives a function to call once the service is at work.
 
     The file is written at once, so that a service that waits for its broker is seen, unless another copy of the
@@ -34,7 +38,8 @@ def announcing(path: Path | None, address: str) -> Iterator[Callable[[], None]]:
 
     def write() -> None:
         with replacing(path) as temporary:
-            temporary.write_text(json.dumps([{"targets": [address], "labels": {"instance": path.stem}}]) + "\n")
+            labels = {"instance": path.stem, _TOKEN_LABEL: token}
+            temporary.write_text(json.dumps([{"targets": [address], "labels": labels}]) + "\n")
 
     def confirm() -> None:
         nonlocal is_at_work
@@ -59,12 +64,18 @@ def announcing(path: Path | None, address: str) -> Iterator[Callable[[], None]]:
 
 def announced(out: Path) -> dict[str, str]:
     """The addresses in a result folder, by their files' names."""
+    return {name: address for name, (address, _) in announcements(out).items()}
+
+
+def announcements(out: Path) -> dict[str, tuple[str, str]]:
+    """As `announced`, with each service's token, which is empty for a service of the first release."""
     found = {}
     for path in sorted((out / TARGETS).glob("*.json")):
         try:
             with suppress(FileNotFoundError):
-                found[path.stem] = str(json.loads(path.read_text())[0]["targets"][0])
-        except (OSError, ValueError, LookupError, TypeError):
+                target = json.loads(path.read_text())[0]
+                found[path.stem] = str(target["targets"][0]), str(target.get("labels", {}).get(_TOKEN_LABEL, ""))
+        except (OSError, ValueError, LookupError, TypeError, AttributeError):
             raise SifterError(f"{path} cannot be read as a service's address: remove it") from None
     return found
 

@@ -20,6 +20,7 @@ from sifter.producers.choice import open_producer
 from sifter.producers.intake import Checkpoint, Intake
 from sifter.producers.protocol import InputCounts, Producer
 from sifter.producers.reading import BatchReader
+from sifter.producers.shadows import Shadows
 from sifter.scoring.bundle import Bundle
 from sifter.spec.run import RunSpec
 from sifter.store import provisional
@@ -42,13 +43,15 @@ def sift(
     Setting `stop` ends a watch. It leaves a finite input to be resumed, and then this raises.
     """
     producer = producer or open_producer(spec, bundle)
+    stop = stop or threading.Event()
     if spec.results.archive:
         check_writable(spec.results.archive, "an archive")
     folder = ResultFolder(spec, bundle.identity)
-    pool = Workers(spec.input.workers, _Tools(bundle, BatchReader(spec.input.beam_pattern)))
+    reader = BatchReader(spec.input.beam_pattern, Shadows(bundle, spec.input.shadow_every))
+    pool = Workers(spec.input.workers, _Tools(bundle, reader))
     with monitor_embedded_run(spec, bundle.identity, pool.count) as rounds, folder.open() as store:
-        with _open_checkpoint(spec, store) as checkpoint, pool:
-            intake = Intake(producer, checkpoint, bundle.unit_size, spec.watch, stop or threading.Event())
+        with _keeping_archive(spec, store, stop) as prune, _open_checkpoint(spec, store) as checkpoint, pool:
+            intake = Intake(producer, checkpoint, bundle.unit_size, spec.watch, stop)
             run = _Run(spec, bundle, store, pool, rounds)
 
             found = intake.find()
@@ -58,12 +61,28 @@ def sift(
             for stream, unit in run.vote(chunks):
                 run.merge_and_store(stream, unit)
                 checkpoint.acknowledge_unit(stream, unit.number)
+                prune()
         store.write_tables()
     if not intake.is_finished:
         raise SifterError("stopped before the end of the input: run the same command again to finish")
     if producer.counts.shortfall:
         raise SifterError(producer.counts.shortfall)
     return producer.counts
+
+
+@contextmanager
+def _keeping_archive(spec: RunSpec, store: StoreWriter, stop: threading.Event) -> Iterator[Callable[[], None]]:
+    """Complete the archive, if there is one, and prune it at the end. Gives a function that prunes it when due."""
+    if not spec.results.archive:
+        yield lambda: None
+        return
+    from sifter.pipeline.backfill import backfill  # These load pyarrow.
+    from sifter.pipeline.pruning import Pruner
+
+    backfill(spec, store, stop)
+    pruner = Pruner(spec, store)
+    yield pruner.prune_if_due
+    pruner.prune()
 
 
 def _open_checkpoint(spec: RunSpec, store: StoreWriter) -> AbstractContextManager[Checkpoint]:

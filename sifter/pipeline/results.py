@@ -10,6 +10,7 @@ from sifter.spec.run import RunSpec
 from sifter.store.database import check_unlocked, sole_writer
 from sifter.store.knowledge import read_knowledge_files, save_knowledge
 from sifter.store.properties import MODEL, check_model, stored_property
+from sifter.store.unarchived import note_run
 from sifter.store.writer import StoreWriter, open_writer
 from sifter.stream.batches import Candidates
 
@@ -34,6 +35,7 @@ class ResultFolder:
         spec = self._spec
         with sole_writer(spec.out), open_writer(spec.out, self._model) as store:
             save_knowledge(spec.out, self._knowledge)
+            note_run(store.connection, bool(spec.results.archive or spec.replayed_archive))
             with store.transaction():
                 for archive in filter(None, (spec.results.archive, spec.replayed_archive)):
                     store.add_archive(archive)

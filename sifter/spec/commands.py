@@ -42,10 +42,10 @@ def _section(*names: str) -> tuple[str, ...]:
     return tuple(key for name in names for key in OPTIONS if key.startswith(f"{name}."))
 
 
-_FILES = ("input.paths", "input.beam_pattern", *_section("watch"))
+_FILES = ("input.paths", "input.beam_pattern", "input.shadow_every", *_section("watch"))
 _BROKER = tuple(key for key in _section("kafka") if key != "kafka.wait_s")
 _WHOLE_RUN = (*_section("results", "model"), "input.workers", *_BROKER, *_section("team", "metrics", "log"))
-_SERVICE = _section("kafka", "metrics", "log")
+_SERVICE = tuple(key for key in _section("kafka", "metrics", "log") if key != "kafka.producer_timeout_s")
 
 COMMANDS = {
     "run": Command((*_FILES, *_WHOLE_RUN), ("input.paths", "results.folder"), "input.paths"),
@@ -61,7 +61,7 @@ COMMANDS = {
         "input.paths",
     ),
     "score": Command(("model.bundle", *_SERVICE), ("kafka.servers",)),
-    "cluster": Command(("model.bundle", "team.group_size", *_SERVICE), ("kafka.servers",)),
+    "cluster": Command(("model.bundle", "team.group_size", "kafka.producer_timeout_s", *_SERVICE), ("kafka.servers",)),
     "merge": Command((*_section("results", "model"), *_SERVICE), ("results.folder", "kafka.servers")),
     "archive": Command(
         ("results.archive", *_SERVICE), ("results.archive", "kafka.servers"), "results.archive", "ARCHIVE"

@@ -12,10 +12,12 @@ from typing import Annotated, Any
 from sifter.base.addresses import is_address
 from sifter.base.errors import SifterError, UsageError
 from sifter.base.log import LogFormat, LogLevel
+from sifter.formats.beam_width import parse_beam_width
 from sifter.formats.names import compile_beam_pattern
 from sifter.spec.options import Option, options_of
 
 _WATCH, _REPLAY, _KAFKA = "watch.enabled", "replay.enabled", "kafka.servers"
+_ARCHIVE = "results.archive"
 
 
 def _check_servers(servers: str) -> None:
@@ -50,6 +52,9 @@ class Input:
         Path | None,
         Option("--journal", "FILE", "Records what was sent, on a local disk.  [default: under ~/.local/state]"),
     ] = None
+    shadow_every: Annotated[
+        int, Option("--shadow-every", "N", "One fold in N gets a simulated pulsar in a copy; 0 is none.", least=0)
+    ] = 512
 
 
 @dataclass(frozen=True)
@@ -95,6 +100,14 @@ class Results:
     archive: Annotated[
         Path | None, Option("--archive", "DIR", "The folder that keeps the stream as Parquet parts, to replay.")
     ] = None
+    archive_days: Annotated[
+        float | None,
+        Option("--archive-days", "DAYS", "Prune older parts, but for what sources need.", least=0, needs=_ARCHIVE),
+    ] = None
+    archive_gb: Annotated[
+        float | None,
+        Option("--archive-gb", "GB", "Prune the oldest parts likewise beyond this size.", least=0, needs=_ARCHIVE),
+    ] = None
     catalogs: Annotated[
         tuple[Path, ...],
         Option(
@@ -109,6 +122,16 @@ class Results:
     ] = ()
     pointings: Annotated[
         Path | None, Option("--pointings", "FILE", "A CSV of observations' true positions: observation, ra, dec.")
+    ] = None
+    beam_width: Annotated[
+        str | None,
+        Option(
+            "--beam-width",
+            "DEG[@MHZ]",
+            "The beam's full width at half maximum, such as 0.24 or 14arcmin. With @MHZ it scales with wavelength.  "
+            "[default: 0.24@1400]",
+            check=parse_beam_width,
+        ),
     ] = None
 
 
@@ -138,6 +161,16 @@ class Kafka:
     retention_hours: Annotated[
         float, Option("--retention", "HOURS", "How long a new topic keeps candidates.", least=0.1, needs=_KAFKA)
     ] = 72.0
+    producer_timeout_s: Annotated[
+        float,
+        Option(
+            "--producer-timeout",
+            "S",
+            "Judge what a producer has left once it is silent so long.",
+            least=1,
+            needs=_KAFKA,
+        ),
+    ] = 60.0
 
     @property
     def prefix(self) -> str:

@@ -3,6 +3,7 @@
 Loading pydantic takes as long as `sifter --help` does, so this module is imported only when there are settings.
 """
 
+import importlib.util
 import os
 import re
 import tomllib
@@ -33,6 +34,7 @@ CLIENT_KINDS: dict[str, type] = {
     **dict.fromkeys(("session_timeout_ms", "heartbeat_interval_ms", "max_poll_interval_ms"), int),
 }
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
+_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "GSSAPI")
 
 
 def read_settings(path: Path | None) -> dict[str, Any]:
@@ -86,8 +88,12 @@ def read_client_settings(path: Path | None) -> dict[str, Any]:
     protocol = settings.get("security_protocol", "PLAINTEXT")
     if protocol not in _PROTOCOLS:
         raise SifterError(f"the Kafka setting security_protocol must be one of {', '.join(_PROTOCOLS)}")
-    needed = ["sasl_mechanism"]
-    if settings.get("sasl_mechanism", "").startswith(("PLAIN", "SCRAM")):
+    mechanism, needed = settings.get("sasl_mechanism"), ["sasl_mechanism"]
+    if mechanism and mechanism not in _MECHANISMS:
+        raise SifterError(f"the sasl_mechanism {mechanism:.20} is not supported: use one of {', '.join(_MECHANISMS)}")
+    if mechanism == "GSSAPI" and not importlib.util.find_spec("gssapi"):
+        raise SifterError("Kerberos needs the package gssapi: pip install '.[kerberos]' in pulsar-sifter's folder")
+    if mechanism and mechanism != "GSSAPI":
         needed += ["sasl_plain_username", "sasl_plain_password"]
     for name in needed:
         if protocol.startswith("SASL") and name not in settings:

@@ -1,5 +1,6 @@
 """The CNN's scores of candidates that wait for their votes."""
 
+import json
 import os
 import sqlite3
 from collections.abc import Iterator
@@ -49,6 +50,19 @@ def log_odds(connection: sqlite3.Connection, stream: str, unit: int, ids: list[s
     query = "SELECT id, cnn_log_odds FROM provisional WHERE stream = ? AND unit = ?"
     scores = dict(connection.execute(query, (stream, unit)))
     return np.array([scores.get(identity) for identity in ids], np.float32)
+
+
+def remove(connection: sqlite3.Connection, stream: str, unit: int, ids: list[str]) -> None:
+    """These candidates of a unit are no longer awaited."""
+    query = "DELETE FROM provisional WHERE stream = ? AND unit = ? AND id IN (SELECT value FROM json_each(?))"
+    connection.execute(query, (stream, unit, json.dumps(ids)))
+
+
+def take_all(connection: sqlite3.Connection) -> list[str]:
+    """Await nothing more. Returns the paths of the awaited candidates that have no verdict from another stream."""
+    paths = connection.execute("SELECT path FROM provisional WHERE id NOT IN (SELECT id FROM candidates)").fetchall()
+    connection.execute("DELETE FROM provisional")
+    return [os.fsdecode(path) for (path,) in paths]
 
 
 def count(connection: sqlite3.Connection) -> int:

@@ -11,6 +11,7 @@ from sifter.base.arrays import Records
 from sifter.base.atomic import replacing
 from sifter.stream.chunks import Chunk
 from sifter.wire import rows
+from sifter.wire.archive_index import EXPECTED, PRUNED, Place, add_to_list, place_of
 from sifter.wire.rows import Undecodable
 
 _PART_FILES = 8192  # A part is a unit, unless duplicate and quarantined files swell the unit past this.
@@ -25,34 +26,53 @@ class ArchiveWriter:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._open: dict[str, dict[tuple[int, bool], pa.Table]] = {}
+        self._open: dict[Place, dict[tuple[int, bool], pa.Table]] = {}
 
     def add(self, chunk: Chunk) -> bool:
         """Returns whether the chunk's part is now on the disk."""
-        name = part_name(chunk)
-        if (self._folder / name).exists():
-            self._open.pop(name, None)
+        place = part_place(chunk)
+        if (self._folder / place.name).exists():
+            self._open.pop(place, None)
             return True
-        self._open.setdefault(name, {})[chunk.files_before, chunk.closes] = rows.to_table(chunk)
+        self._open.setdefault(place, {})[chunk.files_before, chunk.closes] = rows.to_table(chunk)
         fills_part = (chunk.files_before + chunk.files) // _PART_FILES > chunk.files_before // _PART_FILES
         if not (chunk.closes or fills_part):
             return False
-        self._write(name, pa.concat_tables(table for _, table in sorted(self._open.pop(name).items())))
+        table = pa.concat_tables(table for _, table in sorted(self._open.pop(place).items()))
+        _write(self._folder / place.name, rows.stamped(table))
+        add_to_list(self._folder / EXPECTED, place, _last_seen_ns(table))
         return True
 
-    def _write(self, name: str, table: pa.Table) -> None:
-        with replacing(self._folder / name, sole_writer=True, durable=True) as temporary, temporary.open("wb") as file:
-            pq.write_table(
-                rows.stamped(table),
-                file,
-                use_dictionary=["stream", "kind", "telescope", "observation"],
-                write_statistics=["seen"],
-                write_page_checksum=True,
-            )
+
+def part_place(chunk: Chunk) -> Place:
+    return Place(chunk.stream, chunk.unit, chunk.files_before // _PART_FILES)
 
 
-def part_name(chunk: Chunk) -> str:
-    return f"{chunk.stream}-{chunk.unit:010d}-{chunk.files_before // _PART_FILES:06d}.parquet"
+def prune_part(path: Path, needed: Collection[str]) -> int:
+    """Remove a part, once the `needed` candidates are safe in a small part of their own. Returns the size of that."""
+    place, table = place_of(path.name), read_part(path)
+    assert place
+    kept_path = path.with_name(place.kept.name)
+    if needed:
+        _write(kept_path, table.filter(_IS_CANDIDATE & pc.field("id").isin(needed)))
+    add_to_list(path.with_name(PRUNED), place, _last_seen_ns(table), durable=True)
+    path.unlink()
+    return kept_path.stat().st_size if needed else 0
+
+
+def _last_seen_ns(table: pa.Table) -> int:
+    return max(pc.max(table["seen"].cast(pa.int64())).as_py() or 0, 0)
+
+
+def _write(path: Path, table: pa.Table) -> None:
+    with replacing(path, sole_writer=True, durable=True) as temporary, temporary.open("wb") as file:
+        pq.write_table(
+            table,
+            file,
+            use_dictionary=["stream", "kind", "telescope", "observation"],
+            write_statistics=["seen"],
+            write_page_checksum=True,
+        )
 
 
 def list_parts(folder: Path) -> dict[str, list[Path]]:

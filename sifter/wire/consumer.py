@@ -2,11 +2,11 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from kafka import OffsetAndMetadata, TopicPartition, errors
+from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
 
 from sifter.base.errors import SifterError
 from sifter.base.log import event
@@ -33,6 +33,14 @@ class Message(NamedTuple, Generic[Content]):
     content: Content
 
 
+def subscribe(kafka: KafkaClient, consumer: KafkaConsumer, topics: Iterable[str]) -> None:
+    """Join the consumer's group, for a share of these topics."""
+    subscribed = [kafka.topics[topic] for topic in topics]
+    consumer.subscribe([topic.name for topic in subscribed])
+    # A group's leader assigns only the partitions that it has heard of, and this request makes it hear.
+    kafka.retry(partial(consumer.end_offsets, [p for topic in subscribed for p in topic.partitions], TIMEOUT_MS))
+
+
 class Consumer(Generic[Content]):
     """A `shared` consumer has the partitions that its group gives it, and any other has them all.
 
@@ -56,12 +64,10 @@ class Consumer(Generic[Content]):
         self._committed_at = self._heard_at = time.monotonic()
         self._woke_at: float | None = None
         self.positions = dict(starts or {})  # Each is the offset after the last message that was taken.
-        partitions = [partition for topic in decoders for partition in kafka.topics[topic].partitions]
         if shared:
-            self._consumer.subscribe(list(self._decoders))
-            # A group's leader assigns only the partitions that it has heard of, and this request makes it hear.
-            kafka.retry(partial(self._consumer.end_offsets, partitions, TIMEOUT_MS))
+            subscribe(kafka, self._consumer, decoders)
             return
+        partitions = [partition for topic in decoders for partition in kafka.topics[topic].partitions]
         self._consumer.assign(partitions)
         for partition in partitions:
             if partition not in self.positions:
@@ -71,6 +77,7 @@ class Consumer(Generic[Content]):
 
     def poll(self, wait_s: float = POLL_S) -> list[Message[Content]]:
         """The next few messages, with each partition's in order."""
+        self._kafka.check_topics()
         gather_s = 0 if self.lag else max(self._heard_at + _GATHER_S - time.monotonic(), 0)
         time.sleep(min(gather_s, wait_s))
         fetched = self._fetch(wait_s - gather_s) if gather_s <= wait_s else {}
@@ -116,8 +123,11 @@ class Consumer(Generic[Content]):
 
     @property
     def lag(self) -> int:
-        assigned = self._consumer.assignment()
-        ends = ((self._consumer.highwater(p) or 0) - at for p, at in self.positions.items() if p in assigned)
+        return self.lag_in(self._consumer.assignment())
+
+    def lag_in(self, partitions: Collection[TopicPartition]) -> int:
+        """How many messages wait in these partitions, as last heard."""
+        ends = ((self._consumer.highwater(p) or 0) - at for p, at in self.positions.items() if p in partitions)
         return sum(max(behind, 0) for behind in ends)
 
     def _fetch(self, wait_s: float) -> dict[TopicPartition, list[Any]]:

@@ -44,12 +44,14 @@ FILE_SCHEMA = pa.schema(
         "reason": pa.string(),
         "telescope": pa.string(),
         "observation": pa.string(),
+        "shadow": pa.bool_(),  # This is null unless a pulsar was simulated in a copy of the fold.
     }
 )
 RECORD_SCHEMA = pa.schema({name: _arrow_type(RECORD[name]) for name in RECORD.names or ()})
 SCHEMA = pa.unify_schemas([FILE_SCHEMA, RECORD_SCHEMA])
 
 # Version 1 is still read. Its records were not refined, so they lack the REFINEMENT columns, and these are the file's.
+# It has no shadows either.
 _OLDEST_VERSION = 1
 _UNREFINED = {"file_period_s": "period_s", "file_dm": "dm", "file_snr": "snr"}
 
@@ -62,6 +64,10 @@ _STREAM_NAME = re.compile(r"[0-9A-Za-z_]{1,64}")  # It goes into the names of an
 
 class Undecodable(SifterError):
     """A message or a part of an archive is not what this release writes."""
+
+
+def is_stream_name(name: str) -> bool:
+    return bool(_STREAM_NAME.fullmatch(name))
 
 
 def stamped(table: pa.Table, **stamp: object) -> pa.Table:
@@ -81,13 +87,13 @@ def read_stamp(found: pa.Schema, expected: pa.Schema, fields: Mapping[str, type]
     if feature_kind != FEATURE_KIND:
         raise Undecodable(f"it holds {feature_kind!r:.40} features, not {FEATURE_KIND!r}")
     if version == _OLDEST_VERSION:
-        expected = pa.schema(field for field in expected if field.name not in REFINEMENT)
+        expected = pa.schema(field for field in expected if field.name not in (*REFINEMENT, "shadow"))
     if not found.equals(expected):
         raise Undecodable(f"its columns are not those of schema version {version}")
     for name, kind in fields.items():
         value = stamp.get(name)
         out_of_range = isinstance(value, int) and not 0 <= value < 1 << 62
-        if type(value) is not kind or out_of_range or (name == "stream" and not _STREAM_NAME.fullmatch(str(value))):
+        if type(value) is not kind or out_of_range or (name == "stream" and not is_stream_name(str(value))):
             raise Undecodable(f"its {name} is {value!r:.80}")
     return {name: stamp[name] for name in fields}
 
@@ -134,7 +140,7 @@ def file_columns(chunk: Chunk) -> list[pa.Array]:
         path = printable(file.path)
         raw_path = None if path == file.path else os.fsencode(file.path)
         texts = file.id, file.reason, file.telescope, file.observation
-        rows.append((index, kind, file.seen_ns, path, raw_path, file.size, file.mtime_ns, *texts))
+        rows.append((index, kind, file.seen_ns, path, raw_path, file.size, file.mtime_ns, *texts, file.shadow))
     if chunk.is_flush:
         rows.append((None, BREAK, *[None] * (len(FILE_SCHEMA) - 4)))
     columns = list(zip(*((chunk.stream, chunk.unit, *row) for row in rows), strict=True)) or [()] * len(FILE_SCHEMA)
@@ -202,10 +208,11 @@ def to_entries(table: pa.Table) -> tuple[list[Entry], list[Entry]]:
     skipped: list[Entry] = []
     names = ("kind", "raw_path", "path", "size", "mtime", "id", "reason", "telescope", "observation", "seen")
     columns = [_to_list(table[name]) for name in names]
-    for kind, raw_path, *values in zip(*columns, strict=True):
+    shadows = _to_list(table["shadow"]) if "shadow" in table.schema.names else [None] * len(table)
+    for shadow, kind, raw_path, *values in zip(shadows, *columns, strict=True):
         if kind == BREAK:
             continue
-        entry = Entry(*values)
+        entry = Entry._make([*values, shadow])
         kinds = (CANDIDATE, DUPLICATE) if entry.id else (QUARANTINED,) if entry.reason else ()
         if None in values or kind not in kinds:
             raise Undecodable(f"a row of kind {kind!r:.20} is not complete")

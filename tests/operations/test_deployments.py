@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -25,6 +26,10 @@ def parsed(words):
     """The command and parameters of a line that may begin with a launcher."""
     command, *arguments = words[[Path(word).name for word in words].index("sifter") + 1 :]
     return command, parse(command, *arguments)
+
+
+def keeps_a_bounded_archive(given):
+    return str(given["archive"]) == "/var/lib/sifter/archive" and given["archive_days"] and given["archive_gb"]
 
 
 def test_promtool_passes_the_configurations_and_the_alerts_tests():
@@ -49,6 +54,11 @@ def test_the_dashboards_are_what_the_sdk_builds_and_use_the_provisioned_source(t
     (source,) = yaml.safe_load((DEPLOY / "grafana/provisioning/datasources/prometheus.yml").read_text())["datasources"]
     assert {target["datasource"]["uid"] for panel in panels() for target in panel["targets"]} == {source["uid"]}
 
+    (heatmap,) = (panel for panel in panels() if panel["type"] == "heatmap")
+    assert heatmap["options"]["tooltip"] == {"mode": "single"}
+    grafana = re.search(r"grafana/grafana:(\S+)", (DEPLOY / "docker/compose.yml").read_text())[1]
+    assert version("grafana-foundation-sdk").endswith(f"!{grafana}")
+
 
 def test_compose_is_valid_private_and_runs_our_commands(monkeypatch, tmp_path):
     monkeypatch.setenv("CANDIDATES", str(tmp_path))
@@ -66,6 +76,7 @@ def test_compose_is_valid_private_and_runs_our_commands(monkeypatch, tmp_path):
             monkeypatch.setenv(variable, str(value))
         command, given = parsed(service["command"])
         commands.add(command)
+        assert command != "merge" or keeps_a_bounded_archive(given)
         assert (given["kafka"], given["metrics_host"]) == ("kafka:9092", "0.0.0.0")
         assert list(parsed(service["healthcheck"]["test"])[1]["service"]) == [f"127.0.0.1:{PORTS[name]}"]
         assert f"{name}:{PORTS[name]}" in scraped
@@ -85,11 +96,16 @@ def test_systemd_verifies_the_units_and_their_commands_parse(tmp_path, monkeypat
     units = shutil.copytree(DEPLOY / "systemd", tmp_path / "units")
     monkeypatch.setenv("SIFTER_INPUT_PATHS", "/data")
     monkeypatch.setenv("SIFTER_KAFKA_SERVERS", "127.0.0.1:9092")
+    common = (units / "sifter-.service.d/common.conf").read_text()
+    for variable, value in re.findall(r"(SIFTER_RESULTS_\w+)=(\S+)", common):
+        monkeypatch.setenv(variable, value)
     commands = set()
     for unit in units.glob("*.service"):
         unit.write_text(text := unit.read_text().replace("/opt/sifter", sys.prefix))  # The programs must exist.
         (line,) = re.findall(r"(?m)^ExecStart=(.*)", text.replace("\\\n", ""))
-        commands.add(parsed(shlex.split(line))[0])
+        command, given = parsed(shlex.split(line))
+        commands.add(command)
+        assert command not in ("run", "merge") or keeps_a_bounded_archive(given)
     assert commands == SERVICES | {"run"}
     names = [*units.glob("*.service"), units / "sifter.target"]
     assert "sifter" not in tool("systemd-analyze", "verify", *names).stderr  # It only warns of a line that it ignores.

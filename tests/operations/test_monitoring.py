@@ -13,26 +13,22 @@ import numpy as np
 import pytest
 from operations.instruments import DEPLOY, deliver, get, tool, total
 from prometheus_client import generate_latest
-from streaming.rig import Running, count, made_batch, until
+from streaming.rig import Running, made_batch, until
 
-from driving import judged, store_unit
+from driving import judged
 from sifter.base.errors import SifterError
 from sifter.monitoring import categories
 from sifter.monitoring.health import Health
 from sifter.monitoring.metrics import MOST_BEAMS, ServiceMetrics
 from sifter.monitoring.monitor import monitor
-from sifter.monitoring.probe import probe
+from sifter.monitoring.probe import probe, probe_all
 from sifter.monitoring.rounds import CLUSTER, MERGE, SCORE, STAGES, Round
 from sifter.monitoring.summary import SummaryLog
 from sifter.monitoring.targets import PORTS, announced, target_file
 from sifter.reduction.record import RECORD
 from sifter.scoring.verdicts import OUTCOME
 from sifter.spec.run import Metrics
-from sifter.store.journal import open_journal
-from sifter.store.overview import overview
-from sifter.store.writer import open_writer
 from sifter.stream.batches import Entry
-from sifter.stream.chunks import Cutter, Position
 from support import ROOT, read_csv, sifter
 
 
@@ -156,6 +152,14 @@ def test_a_taken_port_is_an_error_only_if_it_was_asked_for(tmp_path, monkeypatch
             stack.enter_context(monitor(Metrics(port=port), "scorer"))
 
 
+def test_a_service_that_takes_a_dead_ones_port_does_not_answer_for_it(tmp_path):
+    with pytest.raises(ZeroDivisionError), monitor(Metrics(port=0, file=target_file(tmp_path, "dead")), "scorer"):
+        raise ZeroDivisionError
+    port = int(announced(tmp_path)["dead"].rpartition(":")[2])
+    with monitor(Metrics(port=port, file=target_file(tmp_path, "other")), "scorer"):
+        assert [(s["name"], s["state"]) for s in probe_all(tmp_path, [])] == [("dead", "down"), ("other", "starting")]
+
+
 def test_a_second_copy_that_is_refused_leaves_the_first_ones_address(tmp_path):
     settings = Metrics(port=0, file=target_file(tmp_path, "merger"))
     with monitor(settings, "merger"):
@@ -183,6 +187,20 @@ def test_labels_are_bounded_and_a_replay_has_no_latency():
     assert total(text, "sifter_verdict_latency_seconds_count") == 0
 
 
+def test_shadows_count_by_beam_and_moved_or_lost_files_are_no_duplicates_or_quarantine():
+    unit = made_unit(5, beam=[1, 1, 1, 2, 2])
+    unit.entries[:] = [e._replace(shadow=s) for e, s in zip(unit.entries, [True, False, None, None, True], strict=True)]
+    unit["outcomes"]["verdict"][4] = "accept"
+    file, metrics = unit.entries[0], ServiceMetrics(Health("merger", "model", 60))
+    metrics.observe(MERGE, Round(stored=unit, skipped=[file.as_lost("gone"), file.as_moved(b"/old")], lost=1))
+    metrics.observe(MERGE, Round(stored=unit, replayed=True))
+    text = generate_latest(metrics.registry).decode()
+    names = ("sifter_beam_shadows_total", "sifter_beam_shadows_recovered_total")
+    assert [total(text, name, beam=beam) for beam in "12" for name in names] == [2, 1, 0, 0]
+    names = ("sifter_lost_files", "sifter_duplicates_total", "sifter_quarantined_total")
+    assert [total(text, name) for name in names] == [1, 0, 0]
+
+
 def test_the_docs_list_every_metric_and_the_alerts_use_no_other():
     metrics = ServiceMetrics(Health("embedded", "model", 60))
     metrics.observe(MERGE, Round())
@@ -205,27 +223,6 @@ def test_a_flood_of_bad_files_is_counted_in_the_log_but_not_all_named(caplog):
         summary.observe(Round(skipped=made_batch([""] * 500).skipped))
     assert Counter(record.fields["event"] for record in caplog.records) == {"quarantined": 20, "stored": 1}
     assert caplog.records[-1].fields["quarantined"] == 500
-
-
-def test_the_books_balance_in_mid_run_and_show_a_lost_row(tmp_path):
-    """Three candidates are read but not scored, and a copy of one is already in the store."""
-    with open_writer(tmp_path, "model") as store, open_journal(tmp_path / "journal.sqlite", "store") as journal:
-        cutter = Cutter("s", 50, Position(), lambda identity: journal.is_new("s", identity))
-        (chunk,) = cutter.add(made_batch(["a", "b", "a", "", "c"]))
-        journal.add("s", cutter.position, "", [chunk])
-        journal.commit()
-        with store.transaction():
-            store.add_files(chunk.skipped)
-        balance = overview(tmp_path, 0.5).balance
-        assert (balance, balance.holds) == ((5, 0, 0, 0, 1, 1, 3), True)
-        store_unit(store, "s", 0, chunk.candidates.adding(made_unit(3).columns))
-        assert overview(tmp_path, 0.5).balance == (5, 0, 0, 3, 1, 1, 0)
-        with store.connection as connection:
-            connection.execute("DELETE FROM files WHERE id = 'b'")
-            connection.execute("DELETE FROM files WHERE id = 'c'")
-    (tmp_path / "journal.sqlite").unlink()
-    assert count(tmp_path, "candidates") == 3
-    assert status(tmp_path, "--check", code=1)["problems"] == ["the books do not balance"]
 
 
 def test_status_names_what_is_wrong_with_its_arguments(tmp_path):

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 from streaming.rig import KAFKA_SH, SESSION_S, LoopbackBroker, Running
+from streaming.services import Services
 
 from sifter.base.errors import SifterError
 from sifter.consumers.launch import find_mpiexec
@@ -55,6 +56,11 @@ def name():
 def deployment(broker, name, small_unit_model):
     """The options that every service of one test takes."""
     return ["--kafka", broker.address, "--name", name, "--model", small_unit_model, "--partitions", 3]
+
+
+@pytest.fixture
+def services(broker, name, small_unit_model, tmp_path):
+    return Services(broker, name, small_unit_model, tmp_path)
 
 
 @pytest.fixture

@@ -54,6 +54,7 @@ class Broker:
         properties.write_text(f"listeners={','.join(listeners)}\ngroup.min.session.timeout.ms=1000\n{settings}")
         self._environment = os.environ | {
             "KAFKA_CONTROLLER_PORT": str(controller_port),
+            "KAFKA_CLUSTER_ID": "AAAAAAAAAAAAAAAAAAAAAg" if "quorum" in settings else "",
             "KAFKA_DATA": str(folder),
             "KAFKA_PROPERTIES": str(properties),
         }
@@ -69,6 +70,12 @@ class Broker:
         self.process.kill()
         self.process.wait()
 
+    def wipe(self):
+        """It comes back as if its disk had been replaced."""
+        self.kill()
+        shutil.rmtree(self.folder / "logs")
+        self.start()
+
     def __enter__(self):
         return self
 
@@ -79,7 +86,7 @@ class Broker:
 
 
 class LoopbackBroker(Broker):
-    """With a second listener that asks for TLS and a password."""
+    """With a second listener that asks for TLS and a password. The user `guest` has only the ACLs it is given."""
 
     def __init__(self, folder):
         port, controller_port, secure_port = free_ports(3)
@@ -94,7 +101,12 @@ class LoopbackBroker(Broker):
         settings = f"""listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL
             sasl.enabled.mechanisms=PLAIN
             listener.name.sasl_ssl.plain.sasl.jaas.config=\\
-                org.apache.kafka.common.security.plain.PlainLoginModule required user_sifter="{PASSWORD}";
+                org.apache.kafka.common.security.plain.PlainLoginModule required \\
+                user_sifter="{PASSWORD}" user_guest="{PASSWORD}";
+            authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+            super.users=User:ANONYMOUS;User:sifter
+            log.retention.check.interval.ms=1000
+            log.initial.task.delay.ms=0
             ssl.keystore.location={folder / "broker.p12"}
             ssl.keystore.password={PASSWORD}
             """

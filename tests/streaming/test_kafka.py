@@ -12,24 +12,17 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from kafka import KafkaAdminClient
-from streaming.rig import PASSWORD, SESSION_S, assert_same_verdicts, count, free_ports, is_alive, until
-from streaming.services import Services
+from streaming.rig import SESSION_S, assert_same_verdicts, count, is_alive, until
 
 from sifter.base.errors import SifterError
 from sifter.consumers import dispatcher, merger, scorer
 from sifter.pipeline.records import load_record
-from sifter.spec.settings import read_client_settings
 from sifter.store.database import connect
 from sifter.wire import rows
 from sifter.wire.client import KafkaClient
 from sifter.wire.messages import decode_scores, decode_votes, encode_scores, encode_votes
 from sifter.wire.topics import CANDIDATES, DEAD_LETTERS, SCORES, VERDICTS, VOTES
 from support import UNPRIVILEGED, read_csv, sifter
-
-
-@pytest.fixture
-def services(broker, name, small_unit_model, tmp_path):
-    return Services(broker, name, small_unit_model, tmp_path)
 
 
 @pytest.fixture(params=["simulated", "real"])
@@ -66,44 +59,6 @@ def test_any_number_of_ranks_gives_the_embedded_verdicts(ranks, mixed_input, dep
         assert_same_verdicts(tmp_path / "replayed", expected)
 
 
-def test_a_replay_through_kafka_with_tls_and_a_password(archived, sifted, broker, small_unit_model, start, tmp_path):
-    (config := tmp_path / "client.toml").write_text(
-        f'security_protocol = "SASL_SSL"\nssl_cafile = "{broker.certificate}"\n'
-        f'sasl_mechanism = "PLAIN"\nsasl_plain_username = "sifter"\nsasl_plain_password = "{PASSWORD}"\n'
-    )
-    options = ["--kafka", broker.secure_address, "--kafka-config", config, "--model", small_unit_model]
-    running = start("replay", archived, "--out", tmp_path / "out", *options, "--ranks", 4, "--group-size", 3)
-    running.says("merger started")
-    assert PASSWORD not in str(running.descendants()) + running.finish()
-    assert_same_verdicts(tmp_path / "out", sifted, paths=False)
-
-    wrong = os.environ | {"SIFTER_KAFKA_SASL_PLAIN_PASSWORD": "a-wrong-secret"}
-    refused = sifter("score", *options, "--wait", 0, status=1, env=wrong).stderr
-    assert "SASL" in refused.upper()
-    assert "a-wrong-secret" not in refused
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ('sasl_plain_pasword = "hush"', "unknown setting 'sasl_plain_pasword'"),
-        ("sasl_plain_password = hush", "is not TOML at line 1"),
-        ('session_timeout_ms = "hush"', "must be of type int"),
-        ('security_protocol = "SASL_SSL"', "needs sasl_mechanism"),
-    ],
-)
-def test_bad_client_settings_are_named_without_their_values(text, message, tmp_path):
-    (tmp_path / "client.toml").write_text(text)
-    with pytest.raises(SifterError, match=message) as refusal:
-        read_client_settings(tmp_path / "client.toml")
-    assert "hush" not in str(refusal.value)
-
-
-def test_a_broker_that_is_down_at_the_start_is_named():
-    address = f"127.0.0.1:{free_ports(1)[0]}"
-    assert f"no Kafka broker answers at {address}" in sifter("score", "--kafka", address, "--wait", 0, status=1).stderr
-
-
 def test_the_services_one_by_one_with_two_producers(night, services, deployment, mpiexec, start, tmp_path):
     files, out = sorted(night.glob("*.pfd")), tmp_path / "out"
     running = [
@@ -125,9 +80,8 @@ def test_the_services_one_by_one_with_two_producers(night, services, deployment,
     sifter("replay", tmp_path / "archive", "--out", tmp_path / "replayed", *deployment[4:6])
     assert_same_verdicts(tmp_path / "replayed", out)
     published = pa.concat_tables(rows.deserialise(m.value) for m in services.messages(VERDICTS)).to_pandas()
-    stored = {row["id"]: float(row["score"]) for row in read_csv(out / "verdicts.csv")}
-    assert published.groupby("id")["score"].last().to_dict() == stored
-    assert set(published["verdict_reason"][published["verdict"] == "reject"]) == {"low_score"}
+    stored = {row["id"]: [float(row["score"]), row["verdict_reason"]] for row in read_csv(out / "verdicts.csv")}
+    assert published.groupby("id")[["score", "verdict_reason"]].last().T.to_dict("list") == stored
     assert len({message.partition for message in services.messages(CANDIDATES)}) == 3
 
 
