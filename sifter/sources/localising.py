@@ -21,6 +21,7 @@ LOOK = np.dtype(
         ("mjd", "f8"),  # Its start.
         ("duration_s", "f8"),
         ("snr", "f8"),  # NaN if the source was not seen.
+        ("missed", "?"),  # Whether it was surely not seen. Any other look with no S/N shows only how beams are spaced.
         ("visit", "i8"),  # The visit that it belongs to or, if the source was not seen, that is nearest in time.
         ("in_visit", "?"),  # Whether it was made during that visit.
     ]
@@ -89,9 +90,8 @@ def localise(looks: Records, width_deg: float, width_is_known: bool) -> Position
     if not width_is_known:
         widths_deg = min(width_deg, _WIDTH_PER_SPACING * _spacing_deg(looks, east, north)) * _UNKNOWN_WIDTHS
     is_near = distance <= _SIDELOBE_WIDTHS * widths_deg[0] + looks["drift_deg"].max()
-    was_seen = np.isfinite(looks["snr"])
-    seen_rows = np.flatnonzero(is_near & was_seen)[:_MOST_LOOKS]
-    unseen_rows = np.flatnonzero(is_near & ~was_seen & np.isin(looks["visit"], looks["visit"][seen_rows]))
+    seen_rows = np.flatnonzero(is_near & np.isfinite(looks["snr"]))[:_MOST_LOOKS]
+    unseen_rows = np.flatnonzero(is_near & looks["missed"] & np.isin(looks["visit"], looks["visit"][seen_rows]))
     unseen_rows = unseen_rows[np.argsort(distance[unseen_rows], kind="stable")[:_MOST_LOOKS]]
     seen, unseen = (_Beams(looks[rows], east[rows], north[rows]) for rows in (seen_rows, unseen_rows))
 

@@ -58,21 +58,23 @@ def gather_looks(sightings: Sequence[Sighting], beams_around: Callable[[float, f
     visits = _into_visits([it for it in measured if _is_in_band(it.beam, band_mhz)])[:_MOST_VISITS]
     spans = [(min(it.beam.mjd for it in visit), max(it.beam.end_mjd for it in visit)) for visit in visits]
     occupied = _directions([it.beam for it in sightings])
-    looks, counted = [], set()
+    looks = []
     for number, (visit, (start_mjd, end_mjd)) in enumerate(zip(visits, spans, strict=True)):
         around = [beam for beam in beams_around(start_mjd, end_mjd) if _is_in_band(beam, band_mhz)]
         is_drifting = _is_drifting([*around, *(it.beam for it in visit)])
         for beam, snr in _one_a_place(visit):
-            looks.append(_look(beam, is_drifting, snr, number, True))
-        around = [beam for beam in around if not beam.may_hold_source]
+            looks.append(_look(beam, is_drifting, snr, False, number, True))
         # Where the source was seen at another time, its absence says that it fades, and not where it is.
-        apart_deg = sky.separation_deg(_directions(around)[:, None], occupied).min(axis=1)
-        for beam in (beam for beam, apart in zip(around, apart_deg, strict=True) if apart > _SAME_PLACE_DEG):
+        is_elsewhere = sky.separation_deg(_directions(around)[:, None], occupied).min(axis=1) > _SAME_PLACE_DEG
+        doubtful = {(beam.ra_deg, beam.dec_deg) for beam in around if beam.may_hold_source}
+        counted = {(beam.ra_deg, beam.dec_deg) for beam, _ in visit}
+        for beam, elsewhere in zip(around, is_elsewhere.tolist(), strict=True):
             pauses_s = [_DAY_S * max(start - beam.end_mjd, beam.mjd - end) for start, end in spans]
-            place = number, beam.ra_deg, beam.dec_deg
+            place = beam.ra_deg, beam.dec_deg
             if pauses_s[number] == min(pauses_s) and place not in counted:
                 counted.add(place)
-                looks.append(_look(beam, is_drifting, None, number, pauses_s[number] <= _PAUSE_S))
+                missed = elsewhere and place not in doubtful
+                looks.append(_look(beam, is_drifting, None, missed, number, pauses_s[number] <= _PAUSE_S))
     return np.array(looks, LOOK)
 
 
@@ -125,6 +127,8 @@ def _directions(beams: Sequence[Beam]) -> Floats:
     return sky.unit_vectors(np.array([beam.ra_deg for beam in beams]), np.array([beam.dec_deg for beam in beams]))
 
 
-def _look(beam: Beam, is_drifting: bool, snr: float | None, visit: int, in_visit: bool) -> tuple[float, ...]:
+def _look(
+    beam: Beam, is_drifting: bool, snr: float | None, missed: bool, visit: int, in_visit: bool
+) -> tuple[float, ...]:
     drift_deg = is_drifting * beam.duration_s * _SKY_DEG_PER_S * np.cos(np.radians(beam.dec_deg))
-    return beam.ra_deg, beam.dec_deg, drift_deg, beam.mjd, beam.duration_s, snr or np.nan, visit, in_visit
+    return beam.ra_deg, beam.dec_deg, drift_deg, beam.mjd, beam.duration_s, snr or np.nan, missed, visit, in_visit

@@ -66,6 +66,7 @@ def test_a_pulsar_in_three_beams_is_placed_by_them_and_better_once_their_width_i
         position = discover(meerkat, PULSAR_A).position
         return SkyCoord(*position[:2], unit="deg").separation(BEAM_0).arcsec, position.error_deg * 3600
 
+    assert discover(meerkat, PULSAR_D).position.error_deg < 1 / 60  # It is in one beam, but their spacing is known.
     offset, error = offset_and_error()
     assert offset < 2 * error < 60
     save_knowledge(meerkat, read_knowledge_files(meerkat, beam_width="40arcsec"))

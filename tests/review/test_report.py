@@ -64,7 +64,7 @@ def test_the_report_tells_the_night(season):
     assert "fresh.pfd" in text["new"]
     assert "J1040-2000" in text["known"]
     assert "birdie of 50 Hz" in text["interference"]
-    assert "Beam 4 gave candidates the night before, and none on this one" in text["faults"]
+    assert "gave candidates the night before, and none on this one: 4." in text["faults"]
     assert "No shadow" in text["sensitivity"]
     assert [source[:22] for source in page.xpath("//@src")] == ["data:image/png;base64,"] * 2
     assert all(page.get_element_by_id(link[1:]) is not None for link in page.xpath("//@href"))
