@@ -41,9 +41,14 @@ def nearest_fractions(ratios: Floats, tolerance: Floats, slack: Floats, may_repe
     fits &= (may_repeat[:, None] >> _NUMERATORS) & 1 == 1
     nearness = np.maximum(abs(offsets), (tolerance + _USUAL_SLACK * slack)[:, None] / _LUCKY_PERIOD)
     simpler = _FRACTIONS_PER_E_FOLD * _NUMERATORS * denominators + _FRACTIONS_OFFSET
-    chances = np.where(fits, simpler * 2 * nearness / _PERIOD_E_FOLDS, np.inf)
+    chances = np.where(fits, simpler * period_chance(nearness), np.inf)
     best = np.arange(len(ratios)), chances.argmin(axis=1)
     return Fractions(_NUMERATORS[best[1]], denominators[best].astype(np.int64), offsets[best], chances[best])
+
+
+def period_chance(share: Floats) -> Floats:
+    """The chance that an unrelated pulsar's period is within this share of a given one."""
+    return 2 * share / _PERIOD_E_FOLDS
 
 
 def compare_dms(first: Floats, second: Floats, tolerance: Floats) -> tuple[Bools, Floats]:

@@ -1,17 +1,21 @@
 """Group detections of one source.
 
-Taken from the brightest down, each detection joins the leader that it matches best, or becomes a leader. Nothing is
-compared with a mere member, so near matches form no chains, and the order of arrival plays no part.
+A leader makes an offer to each fainter detection that matches it. Taken from the brightest down, each detection takes
+its best offer, or becomes a leader. Nothing is compared with a mere member, so near matches form no chains, and the
+order of arrival plays no part. An offer depends on its two detections alone, so it is worked out once and kept.
 """
 
+from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from sifter.base.arrays import Bools, Floats, Ints, Records
+from sifter.base.arrays import Bools, Floats, Ints, Records, take_rows
 from sifter.reduction.planes import SIZE
-from sifter.sources import sky
-from sifter.sources.coincidence import EARTH_DOPPLER, Fractions, compare_dms, nearest_fractions, pairs_within
+from sifter.sources import neighbours, sky
+from sifter.sources.coincidence import EARTH_DOPPLER, Fractions, compare_dms, nearest_fractions
+from sifter.sources.detections import ANY_PULSES
 
 # Two detections are one source if the chance of their agreeing by coincidence is under a limit. The limits for
 # rejects are stricter, since there are so many more rejects to choose from.
@@ -22,16 +26,17 @@ _ORPHAN_ODDS = 10.0  # A harmonic is so many times less likely in an observation
 _BRIGHT_SNR = 12.0  # A fainter leader has no harmonics among the rejects.
 
 _HARMONIC_BEAMS = 2.0  # Farther apart than this, only equal periods are compared.
-_REACH_DEG = 6.0  # A bright pulsar is seen up to so far from the beam.
+REACH_DEG = 6.0  # A bright pulsar is seen up to so far from the beam.
 _UNKNOWN_BEAMS = 30.0  # This distance is assumed where the true one is not known.
 _TRANSIT_S = 600.0  # Detections without positions are neighbours if they are within this time, as in a drift scan.
 _RETURN_DAYS = 0.5  # After so long the telescope may have come back to the same place.
-_SAME_START_DAYS, _SAME_PLACE_BEAMS = 1e-6, 0.01  # Detections that are this close come from one observation.
+SAME_PLACE_BEAMS = 0.01  # Detections that are this close, and overlap in time, come from one observation.
 _UNKNOWN_APART_S = 1e9
 
-_ORBIT_ACCELERATION = 50 / 3e8  # An orbit changes a period by at most this share each second, at 50 m/s^2.
+_USUAL_DRIFT = 50 / 3e8  # An orbit may change a period by this share each second unnoticed, at 50 m/s^2,
+_SEEN_DRIFTS = 1.5  # and by so many times the drift that either fold shows.
 _QUIET_SHIFT = 1e-4  # A period may move by this share between nights.
-_ORBIT_SHIFT = 1e-3  # One that is seen to be accelerated may move by this share.
+ORBIT_SHIFT = 1e-3  # One that is seen to be accelerated may move by this share.
 _NEIGHBOUR_ERRORS = 4  # A leader is compared with the frequencies that are within so many times its own error.
 
 # A fold at 1/n of a pulsar's period should have a pulse n times as wide in phase, and 1 / sqrt(n) of the S/N.
@@ -42,106 +47,171 @@ _SATURATED_SNR, _BRIGHTEST_IF_SATURATED = 30.0, 3  # A varying pulsar's S/N read
 _NOISE_SNR = 6.0  # The search adds this much, in quadrature, to a faint fold's S/N.
 _WIDEST_FUNDAMENTAL = 1.5  # A leader's fundamental may be so many times as wide as the leader implies.
 _LONGEST_FUNDAMENTAL = 30  # This is the highest bit of `may_repeat` that can be set.
-_AXIS = np.array([0.6, 0.64, 0.48])  # The sky is sorted along this direction. Any would do.
+
+OFFER = np.dtype(
+    [
+        *(("leader", "<i8"), ("member", "<i8")),  # These are candidates' numbers.
+        ("chance", "<f8"),
+        ("chance_a_rival", "<f4"),  # Where the telescope may have returned to an unknown place, each rival adds this.
+        *(("numerator", "<i2"), ("denominator", "<i2")),  # The member's period, as a fraction of the leader's.
+    ]
+)
 
 
 class Links(NamedTuple):
-    """For each detection its leader's index, -1 if none, and its period as a fraction of the leader's."""
+    """For each detection its leader's row, -1 if none, and its period as a fraction of the leader's."""
 
     leader: Ints
     numerator: Ints
     denominator: Ints
 
 
-def brightest_first(detections: Records) -> Records:
-    return detections[np.lexsort((detections["id"], -detections["snr"]))]
+class Comparison(NamedTuple):
+    fractions: Fractions  # Their chance is infinite where the two cannot be one source.
+    beams: Floats  # How far apart they are.
+    dm_chance: Floats
+    beside: Bools  # Whether they come from one observation.
 
 
-def group(passed: Records) -> Links:
-    """`passed` is brightest first. A leader is its own leader."""
-    links = Links(np.arange(len(passed)), np.ones(len(passed), np.int64), np.ones(len(passed), np.int64))
-    chances = np.full(len(passed), _LIMIT)
-    frequency_hz, along = passed["frequency_hz"], passed["direction"] @ _AXIS
-    width_hz = frequency_hz * (_NEIGHBOUR_ERRORS * passed["frequency_error"] + _ORBIT_SHIFT + 2 * EARTH_DOPPLER)
-    reach = np.radians(_HARMONIC_BEAMS * passed["beam_deg"])
-    neighbourhoods = (_Ranges(frequency_hz, width_hz), _Ranges(along, reach))
-    dm, dm_error = passed["dm"].copy(), passed["dm_error"].copy()
-    observation = np.round(np.nan_to_num(passed["mjd"]), 6) + 1j * np.round(along, 6)
-    for index in np.flatnonzero(np.isfinite(frequency_hz)).tolist():
-        if links.leader[index] != index:
-            continue
-        near = np.concatenate([ranges.around(index) for ranges in neighbourhoods])
-        near = near[(near > index) & ~(abs(dm[near] - dm[index]) > dm_error[near] + dm_error[index])]
-        if not len(near):
-            continue
-        fractions, beams, dm_chance = _compare(passed[index : index + 1], passed[near])
-        # About one unrelated signal a beam lies as near. A return to an unknown place has at most all that passed.
-        may_return = (beams == _UNKNOWN_BEAMS) & (abs(passed["mjd"][near] - passed["mjd"][index]) > _RETURN_DAYS)
-        rivals = np.where(may_return, min(_UNKNOWN_BEAMS**2, len(passed)), beams**2)
-        chance = fractions.chance * (1 + rivals * dm_chance)  # In one beam equal DMs say nothing, as in a cluster.
+def brightness_ranks(detections: Records) -> Ints:
+    """0 for the brightest."""
+    return np.argsort(np.lexsort((detections["id"], -detections["snr"])))
+
+
+def offer_to_passed(leaders: Records, passed: Records) -> Records:
+    """The leaders' OFFERs to those of the passed detections that are fainter."""
+    share = _NEIGHBOUR_ERRORS * leaders["frequency_error"] + ORBIT_SHIFT + 2 * EARTH_DOPPLER
+    pairs = chain(
+        neighbours.alike_or_unplaced(leaders, passed, share, REACH_DEG),
+        neighbours.nearby(leaders, passed, _HARMONIC_BEAMS * leaders["beam_deg"]),
+    )
+    offers = [np.zeros(0, OFFER)]
+    for rows, others in pairs:
+        snr, other_snr = leaders["snr"][rows], passed["snr"][others]
+        is_fainter = other_snr < snr
+        tied = np.flatnonzero(other_snr == snr)
+        is_fainter[tied] = passed["id"][others[tied]] > leaders["id"][rows[tied]]
+        leader, other = _with_like_dms(leaders, passed, rows[is_fainter], others[is_fainter])
+        fractions, beams, dm_chance, _ = compare(leader, other, other["may_repeat"])
+        # About one unrelated signal a beam lies as near. In one beam equal DMs say nothing, as in a cluster.
+        may_return = (beams == _UNKNOWN_BEAMS) & (abs(other["mjd"] - leader["mjd"]) > _RETURN_DAYS)
+        chance = fractions.chance * (1 + np.where(may_return, 0, beams**2) * dm_chance)
         is_equal = fractions.numerator == fractions.denominator
         chance[is_equal & (beams < 1) & np.isfinite(chance)] = 0
-        # Where a harmonic is seen, the period itself is usually seen too.
-        with_parent = np.append(observation[near[is_equal & (chance < _LIMIT)]], observation[index])
-        chance[~is_equal & ~np.isin(observation[near], with_parent)] *= _ORPHAN_ODDS
-        better = (chance < chances[near]) & (is_equal | (beams <= _HARMONIC_BEAMS))
-        joining = near[better]
-        chances[joining], links.leader[joining] = chance[better], index
-        links.numerator[joining], links.denominator[joining] = (part[better] for part in fractions[:2])
+        made = (chance < _LIMIT) & (is_equal | (beams <= _HARMONIC_BEAMS))
+        offers.append(_make_offers(leader, other, fractions, chance, made))
+        offers[-1]["chance_a_rival"] = fractions.chance[made] * (dm_chance * may_return)[made]
+    return np.concatenate(offers)
+
+
+def offer_to_rejects(leaders: Records, rejects: Records) -> Records:
+    """The leaders' OFFERs to the rejects, which may be SIGHTINGs, that are faint detections or harmonics of them."""
+    half_days = leaders["duration_s"] / 2 / 86400
+    has_twins = (leaders["snr"] >= _BRIGHT_SNR) | leaders["time_series"]
+    together = neighbours.in_ranges(rejects["mjd"], np.where(has_twins, leaders["mjd"], np.nan)[None], half_days)
+    alike = neighbours.alike_or_unplaced(leaders, rejects, np.full(len(leaders), ORBIT_SHIFT), REACH_DEG)
+    offers = [np.zeros(0, OFFER)]
+    for rows, others in chain(alike, _at_one_place(leaders, rejects, together)):
+        leader, other = _with_like_dms(leaders, rejects, rows, others)
+        fractions, beams, dm_chance, beside = compare(leader, other, np.full(len(other), ANY_PULSES))
+        chance = fractions.chance * dm_chance * (1 + beams**2)
+        is_equal = fractions.numerator == fractions.denominator
+        made = chance < np.where(beside, _BESIDE_LIMIT, _ELSEWHERE_LIMIT)
+        made &= is_equal | (leader["snr"] >= _BRIGHT_SNR)
+        is_twin = beside & is_equal & (leader["time_series"] != other["time_series"]) & (chance < _LIMIT)
+        offers.append(_make_offers(leader, other, fractions, chance, made | is_twin))
+    return np.concatenate(offers)
+
+
+def follow(detections: Records, offers: Records) -> Links:
+    """Who joins whom. `detections` are in order of number, and hold both sides of every offer.
+
+    The result is right only if each detection that comes out as a leader has made its offers.
+    """
+    leader, member = (np.searchsorted(detections["number"], offers[side]) for side in ("leader", "member"))
+    passed, ranks = detections["passed"], brightness_ranks(detections)
+    rivals = min(_UNKNOWN_BEAMS**2, int(passed.sum()))
+    chance = offers["chance"] + rivals * offers["chance_a_rival"].astype(np.float64)
+
+    # Where a harmonic is seen, the period itself is usually seen too.
+    places = np.round(np.nan_to_num(detections["mjd"]), 4) + 1j * np.round(neighbours.along(detections), 6)
+    observation = np.unique(places, return_inverse=True)[1]
+    is_equal, seen_with = offers["numerator"] == offers["denominator"], leader * len(detections) + observation[member]
+    with_parent = np.isin(seen_with, seen_with[is_equal & passed[member] & (chance < _LIMIT)])
+    chance[passed[member] & ~is_equal & ~with_parent & (observation[member] != observation[leader])] *= _ORPHAN_ODDS
+
+    is_valid = chance < _LIMIT
+    between_leaders = np.flatnonzero(is_valid & np.isin(member, leader))
+    between_leaders = between_leaders[np.argsort(ranks[leader[between_leaders]])]
+    has_joined = np.zeros(len(detections), np.bool_)
+    for brighter, fainter in zip(leader[between_leaders].tolist(), member[between_leaders].tolist(), strict=True):
+        has_joined[fainter] |= not has_joined[brighter]
+
+    valid = np.flatnonzero(is_valid & ~has_joined[leader])
+    best_first = valid[np.lexsort((ranks[leader[valid]], chance[valid]))]
+    taken = best_first[np.unique(member[best_first], return_index=True)[1]]
+    links = Links(np.where(passed, np.arange(len(passed)), -1), *np.ones((2, len(passed)), np.int64))
+    for column, values in zip(links, (leader, offers["numerator"], offers["denominator"]), strict=True):
+        column[member[taken]] = values[taken]
     return links
 
 
-def attach(leaders: Records, rejects: Records) -> Links:
-    """Give each reject to the leader, if any, of which it is a faint detection or a harmonic."""
-    frequency_hz, start = leaders["frequency_hz"], np.where(leaders["snr"] >= _BRIGHT_SNR, leaders["mjd"], np.nan)
-    alike = pairs_within(rejects["frequency_hz"], frequency_hz * (1 - _ORBIT_SHIFT), frequency_hz * (1 + _ORBIT_SHIFT))
-    together = pairs_within(rejects["mjd"], start - _SAME_START_DAYS, start + _SAME_START_DAYS)
-    leader, reject = np.concatenate([alike, together], axis=1)
-    apart = abs(leaders["dm"][leader] - rejects["dm"][reject])
-    close = apart <= leaders["dm_error"][leader] + rejects["dm_error"][reject]
-    close &= np.einsum("ij,ij->i", leaders["direction"][leader], rejects["direction"][reject]) > np.where(
-        leaders["located"][leader] & rejects["located"][reject], np.cos(np.radians(_REACH_DEG)), -2
-    )
-    leader, reject = leader[close], reject[close]
-
-    first, second = leaders[leader], rejects[reject]
-    fractions, beams, dm_chance = _compare(first, second)
-    chance = fractions.chance * dm_chance * (1 + beams**2)
-    beside = (abs(first["mjd"] - second["mjd"]) < _SAME_START_DAYS) & (beams < _SAME_PLACE_BEAMS)
-    joins = np.where(beside, chance < _BESIDE_LIMIT, chance < _ELSEWHERE_LIMIT)
-    worst_first = np.flatnonzero(joins)[np.lexsort((-leader[joins], -chance[joins]))]
-    links = Links(np.full(len(rejects), -1), np.ones(len(rejects), np.int64), np.ones(len(rejects), np.int64))
-    for column, values in zip(links, (leader, *fractions[:2]), strict=True):
-        column[reject[worst_first]] = values[worst_first]  # The last to be written stays.
-    return links
+def orbit_drift(first: Records, second: Records) -> Floats:
+    """The fastest that an orbit may have changed the period between two detections, as a share of it each second."""
+    drift: Floats = _USUAL_DRIFT + _SEEN_DRIFTS * np.maximum(first["drift"], second["drift"])
+    return drift
 
 
-def _compare(leader: Records, other: Records) -> tuple[Fractions, Floats, Floats]:
-    """The fraction that links each pair, their distance in beams, and the chance of their DMs' agreeing."""
+def compare(leader: Records, other: Records, may_repeat: Ints) -> Comparison:
+    """Compare each pair. `may_repeat` is the other's."""
     apart_s = np.nan_to_num(abs(leader["mjd"] - other["mjd"]) * 86400, nan=_UNKNOWN_APART_S)
     apart_deg = sky.separation_deg(leader["direction"], other["direction"])
     is_known = (leader["located"] & other["located"]) | (
         ~leader["located"] & ~other["located"] & (apart_s < _TRANSIT_S)
     )
     beams = np.where(is_known, apart_deg / np.maximum(leader["beam_deg"], other["beam_deg"]), _UNKNOWN_BEAMS)
+    beside = (apart_s <= leader["duration_s"] / 2) & (beams < SAME_PLACE_BEAMS)
 
-    most = np.where(leader["accelerated"] | other["accelerated"], _ORBIT_SHIFT, _QUIET_SHIFT)
+    most = np.where(leader["accelerated"] | other["accelerated"], ORBIT_SHIFT, _QUIET_SHIFT)
     most = most + 2 * EARTH_DOPPLER * ~(leader["barycentric"] & other["barycentric"])
     between_s = apart_s + abs(leader["duration_s"] - other["duration_s"]) / 2
-    slack = np.minimum(_ORBIT_ACCELERATION * between_s, most)
+    slack = np.minimum(orbit_drift(leader, other) * between_s, most)
     slack += EARTH_DOPPLER * (leader["barycentric"] != other["barycentric"])
 
     ratios = leader["frequency_hz"] / other["frequency_hz"]
     # Seen elsewhere, the leader may itself be a harmonic and the other its fundamental: one pulse, and a narrower one.
     whole = np.clip(np.rint(np.nan_to_num(ratios)), 1, _LONGEST_FUNDAMENTAL).astype(np.int64)
     is_narrower = other["duty_cycle"] - 1 / SIZE <= _WIDEST_FUNDAMENTAL * leader["duty_cycle"] / whole
-    is_elsewhere = apart_s + beams > _SAME_PLACE_BEAMS
-    may_repeat = other["may_repeat"] | ((is_narrower & is_elsewhere) << whole)
+    may_repeat = may_repeat | ((is_narrower & ~beside) << whole)
     fractions = nearest_fractions(ratios, leader["frequency_error"] + other["frequency_error"], slack, may_repeat)
     dms_agree, dm_chance = compare_dms(leader["dm"], other["dm"], leader["dm_error"] + other["dm_error"])
-    too_far = is_known & (apart_deg > _REACH_DEG)
+    # A fold of the raw data finds its own DM, which for interference is not the one that its time series was made at.
+    are_twins = beside & (leader["time_series"] != other["time_series"])
+    dms_agree |= are_twins & (fractions.numerator == fractions.denominator)
+    too_far = is_known & (apart_deg > REACH_DEG)
     fractions.chance[_is_unlike_a_harmonic(leader, other, fractions) | ~dms_agree | too_far] = np.inf
-    return fractions, beams, dm_chance
+    return Comparison(fractions, beams, dm_chance, beside)
+
+
+def _at_one_place(leaders: Records, others: Records, pairs: Iterable[tuple[Ints, Ints]]) -> neighbours.Pairs:
+    for i, j in pairs:
+        reach_deg = SAME_PLACE_BEAMS * leaders["beam_deg"][i]
+        near = neighbours.is_within(leaders["direction"][i], others["direction"][j], reach_deg)
+        yield i[near], j[near]
+
+
+def _with_like_dms(leaders: Records, others: Records, i: Ints, j: Ints) -> tuple[Records, Records]:
+    """Those of the pairs that their DMs do not rule out. This is much cheaper than `compare`."""
+    unlike = abs(leaders["dm"][i] - others["dm"][j]) > leaders["dm_error"][i] + others["dm_error"][j]
+    kept = ~unlike | (leaders["time_series"][i] != others["time_series"][j])
+    return take_rows(leaders, i[kept]), take_rows(others, j[kept])
+
+
+def _make_offers(leader: Records, other: Records, fractions: Fractions, chance: Floats, made: Bools) -> Records:
+    offers = np.zeros(np.count_nonzero(made), OFFER)
+    offers["leader"], offers["member"], offers["chance"] = leader["number"][made], other["number"][made], chance[made]
+    offers["numerator"], offers["denominator"] = fractions.numerator[made], fractions.denominator[made]
+    return offers
 
 
 def _is_unlike_a_harmonic(leader: Records, other: Records, fractions: Fractions) -> Bools:

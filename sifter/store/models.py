@@ -7,12 +7,12 @@ from sifter.base.errors import SifterError
 from sifter.store.database import DATABASE, JOURNAL, connect, sole_writer
 from sifter.store.journal import remove_journal
 from sifter.store.properties import MODEL, get_property
-from sifter.store.reports import QUARANTINE_CSV, SOURCES_CSV, VERDICTS_CSV
-from sifter.store.sources import GROUPING
+from sifter.store.ranked_table import VERDICTS_CSV, VERDICTS_NOTE
+from sifter.store.reports import QUARANTINE_CSV, SOURCES_CSV
 from sifter.store.writer import open_writer
 
 EARLIER = "earlier"
-_KEPT = (DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", GROUPING, VERDICTS_CSV, SOURCES_CSV, QUARANTINE_CSV)
+_KEPT = (DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", VERDICTS_CSV, VERDICTS_NOTE, SOURCES_CSV, QUARANTINE_CSV)
 
 
 def change_model(folder: Path, model: str) -> Path:

@@ -1,25 +1,39 @@
 """The tables that a run leaves beside the store."""
 
+import logging
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from sifter.base.atomic import write_csv
+from sifter.base.errors import SifterError
+from sifter.base.log import event
 from sifter.store import results
 from sifter.store.labels import by_source, standing_labels
+from sifter.store.ledger import forget_ledger
 from sifter.store.properties import get_property, set_property
+from sifter.store.ranked_table import (
+    VERDICTS_CSV,
+    lacks_verdicts,
+    outdate_ranked_table,
+    update_ranked_table,
+    write_verdicts,
+)
+from sifter.store.review_order import in_review_order
 from sifter.store.searches import take_in_searches
-from sifter.store.sources import Grouping, current_grouping
+from sifter.store.sheets import write_sheet
+from sifter.store.sources import Grouping, SourceCounts, stamp, update_sources
 
-VERDICTS_CSV = "verdicts.csv"
+__all__ = ["VERDICTS_CSV", "write_sheet", "write_verdicts"]
+
 QUARANTINE_CSV = "quarantine.csv"
 SOURCES_CSV = "sources.csv"
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+
+log = logging.getLogger(__name__)
 
 
 class SourceRow(NamedTuple):
-    """A row of `sources.csv`. From `id` on it is the best member's. Unknown values are None."""
+    """A row of `sources.csv`. From `id` to `time_series` it is the best member's. Unknown values are None."""
 
     source_id: str
     status: str
@@ -46,35 +60,57 @@ class SourceRow(NamedTuple):
     ra_deg: float | None
     dec_deg: float | None
     time_series: int | None
+    first_seen_mjd: float | None
+    last_seen_mjd: float | None
+    detections: int  # Independent ones.
+    nights: str | None
+    beams: str | None
+    confirmed: int
+    binary: int
+    evidence: str | None
+    earlier_ids: str | None
 
     def __repr__(self) -> str:
         return f"<Source {self.source_id}: {self.status} {self.score:.3f}, {self.members:,} members>"
 
 
-def write_reports(connection: sqlite3.Connection, folder: Path) -> None:
-    """Only the folder's sole writer calls this. `verdicts.csv` is long, so it is left alone if it is up to date."""
+def update_tables(connection: sqlite3.Connection, folder: Path, at_end: bool = False) -> SourceCounts:
+    """Bring the sources and the tables up to date. Only the folder's sole writer calls this."""
     if take_in_searches(connection):
-        set_property(connection, VERDICTS_CSV, "")
-    grouping = current_grouping(connection, folder)
+        outdate_ranked_table(connection, wholly=False)
+    grouping, counts = update_sources(connection, folder)
     write_sheet(folder / SOURCES_CSV, SourceRow._fields, source_rows(connection, folder, grouping))
+    set_property(connection, SOURCES_CSV, grouping.stamp)
     write_sheet(folder / QUARANTINE_CSV, results.Quarantined._fields, results.quarantined(connection))
-    path = folder / VERDICTS_CSV
-    if not path.exists() or get_property(connection, VERDICTS_CSV) != _mark(path, grouping):
-        write_verdicts(path, results.ranked(connection))
-        set_property(connection, VERDICTS_CSV, _mark(path, grouping))
+    update_ranked_table(connection, folder, grouping, at_end)
+    return counts
 
 
-def _mark(path: Path, grouping: Grouping) -> str:
-    """Changes when the store does, or when someone edits the table."""
-    status = path.stat()
-    return f"{grouping.stamp} {status.st_size} {status.st_mtime_ns}"
+def write_reports(connection: sqlite3.Connection, folder: Path, afresh: bool = False) -> SourceCounts:
+    """`update_tables` at a command's end. With `afresh`, all is worked out from scratch, and only the ids stay."""
+    if afresh:
+        forget_ledger(connection)
+        outdate_ranked_table(connection, wholly=True)
+    return update_tables(connection, folder, at_end=True)
+
+
+def stale_tables(connection: sqlite3.Connection, folder: Path) -> list[str]:
+    """The names of those that are behind the store."""
+    sources_are_stale = get_property(connection, SOURCES_CSV) != stamp(connection, folder)
+    return [SOURCES_CSV] * sources_are_stale + [VERDICTS_CSV] * lacks_verdicts(connection, folder)
 
 
 def source_rows(connection: sqlite3.Connection, folder: Path, grouping: Grouping) -> Iterator[SourceRow]:
-    """Best first."""
-    labels = by_source(standing_labels(connection, folder, grouping))
+    """In the order for review."""
+    try:
+        labels = by_source(standing_labels(connection, folder, grouping))
+        grouping = in_review_order(connection, folder, grouping)
+    except SifterError as error:
+        log.warning("the sources are listed without their labels: %s", error, extra=event("labels_unread"))
+        labels = {}
     for listed in grouping.sources:
-        name, best, source = listed
+        name, best, source, earlier_ids = listed
+        history = source.history
         match = source.matches[0] if source.matches else None
         yield SourceRow._make(
             (
@@ -87,25 +123,8 @@ def source_rows(connection: sqlite3.Connection, folder: Path, grouping: Grouping
                 source.ra_deg,
                 source.dec_deg,
                 best.time_series,
+                *(history.first_mjd, history.last_mjd, len(history.detections)),
+                *(" ".join(history.nights) or None, " ".join(map(str, history.beams)) or None),
+                *(int(history.confirmed), int(source.binary), source.evidence or None, " ".join(earlier_ids) or None),
             )
         )
-
-
-def write_sheet(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """A CSV file in which no text can pass for a spreadsheet's formula."""
-    write_csv(path, columns, map(_as_text, rows))
-
-
-def write_verdicts(path: Path, rows: Iterable[results.Result]) -> None:
-    """As `write_sheet`, but quicker, since the user's text in most rows is an absolute path and a plain name."""
-
-    def is_safe(row: results.Result) -> bool:
-        return row.known_pulsar is None and row.path[:1] == "/" and (not row.telescope or row.telescope[0].isalpha())
-
-    write_csv(path, results.Result._fields, (row if is_safe(row) else _as_text(row) for row in rows))
-
-
-def _as_text(row: Sequence[object]) -> list[object]:
-    return [
-        f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell for cell in row
-    ]

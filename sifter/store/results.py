@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from sifter.base.text import plain, printable
-from sifter.scoring.verdicts import VERDICTS
-from sifter.store.sources import current_grouping, folder_of, snapshot
+from sifter.store.books import read_books
+from sifter.store.sources import Grouping, current_grouping, folder_of, snapshot
 
 
 class Result(NamedTuple):
@@ -59,7 +59,7 @@ class Quarantined(NamedTuple):
 
 
 class FileCounts(NamedTuple):
-    """Files seen = accept + review + reject + duplicates + quarantined. A rewritten file counts again."""
+    """Files seen = accept + review + reject + duplicates + quarantined + lost. A rewritten file counts again."""
 
     files: int
     accept: int
@@ -67,6 +67,7 @@ class FileCounts(NamedTuple):
     reject: int
     duplicates: int
     quarantined: int
+    lost: int = 0
 
 
 _OF_SOURCE = ("source_id", "known_pulsar", "period_ratio")  # These come from the grouping, and the rest from the row.
@@ -83,8 +84,14 @@ _RANKED = f"""SELECT {", ".join(_SELECTED.get(name, name) for name in Result._fi
 def ranked(connection: sqlite3.Connection, limit: int = -1, where: str = "1") -> Iterator[Result]:
     """Best first. `where` is an SQL condition on `candidates`."""
     with snapshot(connection):  # A query that has begun keeps its view of the store.
-        members = current_grouping(connection, folder_of(connection)).by_member()
-        rows = connection.execute(_RANKED.format(where), (limit,))
+        return ranked_in(connection, current_grouping(connection, folder_of(connection)), limit, where)
+
+
+def ranked_in(
+    connection: sqlite3.Connection, grouping: Grouping, limit: int = -1, where: str = "1"
+) -> Iterator[Result]:
+    """As `ranked`, with the sources of this grouping."""
+    members, rows = grouping.by_member(), connection.execute(_RANKED.format(where), (limit,))
     grouped = {n: (listed.id, listed.known_pulsar, member.period_ratio) for n, (listed, member) in members.items()}
 
     def as_result(row: tuple[Any, ...]) -> Result:
@@ -103,10 +110,7 @@ def quarantined(connection: sqlite3.Connection) -> Iterator[Quarantined]:
 
 
 def file_counts(connection: sqlite3.Connection) -> FileCounts:
-    verdicts = dict(connection.execute("SELECT verdict, count(*) FROM candidates GROUP BY verdict"))
-    files, duplicates, bad = connection.execute(
-        """SELECT count(*), count(*) FILTER (WHERE files.path != candidates.path), count(reason)
-           FROM files LEFT JOIN candidates USING (id)"""
-    ).fetchone()
-    accept, review, reject = (verdicts.get(verdict, 0) for verdict in VERDICTS)
-    return FileCounts(files, accept, review, reject, duplicates, bad)
+    books = read_books(connection)
+    return FileCounts(
+        books.seen, books.accept, books.review, books.reject, books.duplicates, books.quarantined, books.lost
+    )

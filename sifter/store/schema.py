@@ -156,6 +156,29 @@ MIGRATIONS = (
 
     CREATE INDEX by_time ON candidates (mjd);
     CREATE INDEX by_period ON candidates (period_s);
+
+    -- Every id that a source has had, oldest first.
+    CREATE TABLE sources (
+        number INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        announced INTEGER NOT NULL,  -- 1 once it was counted as new, plus 2 once as confirmed.
+        content TEXT,  -- JSON. It is NULL once the source has joined another, or has left the queue.
+        members TEXT NOT NULL  -- The start of each member's id, with spaces between.
+    );
+    -- Version 1 named each source after its best member. Its candidates count as one unit, so those ids stay.
+    INSERT INTO settings SELECT 'first sourced', coalesce(max(number), 0) + 1 FROM candidates;
+
+    -- What the sources are built from. Both can be worked out again, and are after a candidate is replaced.
+    CREATE TABLE ledger (
+        page INTEGER PRIMARY KEY,
+        findings TEXT NOT NULL,  -- JSON.
+        detections BLOB NOT NULL,
+        offers BLOB NOT NULL
+    );
+    CREATE TABLE sightings (part INTEGER PRIMARY KEY, cap TEXT NOT NULL, rows BLOB NOT NULL);
+    CREATE TRIGGER candidate_replaced AFTER DELETE ON candidates BEGIN
+        DELETE FROM settings WHERE name IN ('ledger', 'queue', 'verdicts.csv');
+    END;
     """,
 )
 

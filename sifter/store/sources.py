@@ -1,27 +1,43 @@
-"""A result folder's sources. They are worked out again whenever its candidates or its knowledge have changed."""
+"""A result folder's sources.
 
+The folder's sole writer keeps them in the store. Whoever finds them behind its candidates, its knowledge or its
+reviewers' splits works out the rest in memory, and gets the same sources with the same ids.
+"""
+
+import json
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import xxhash
 
 from sifter import __version__
+from sifter.base.arrays import Records, join_rows
 from sifter.base.errors import SifterError
 from sifter.base.text import printable
+from sifter.scoring.verdicts import ACCEPT
+from sifter.sources import identity
+from sifter.sources.history import History, Seen
+from sifter.sources.identity import Given, Identity
 from sifter.sources.interference import Learnt
 from sifter.sources.naming import KnownPulsars, Match
-from sifter.sources.pointings import PointingIndex
-from sifter.sources.queue import KNOWN, Member, Source, build_queue
-from sifter.store.detections import read_passed, read_rejects
-from sifter.store.documents import read_document, write_document
+from sifter.sources.queue import KNOWN, NEW, Member, Source, build_queue
+from sifter.store.detections import read_numbered
 from sifter.store.knowledge import KNOWLEDGE, load_knowledge
+from sifter.store.ledger import update_ledger
+from sifter.store.properties import MODEL, MOVES, get_property, set_property
+from sifter.store.splits import split_ids
 
-GROUPING = "grouping.json"
-_VERSION = 2
+_VERSION = 3  # Raise this when the ledger or the sources would come out differently.
+_QUEUE = "queue"  # This property has the sources' order. A trigger deletes it when a candidate is replaced.
+_FIRST_SOURCED = "first sourced"  # The candidates before this number were stored in format 1.
+_AS_NEW, _AS_CONFIRMED = 1, 2
+
+source_id = identity.source_id
 
 
 class Best(NamedTuple):
@@ -40,9 +56,10 @@ class Best(NamedTuple):
 
 
 class Listed(NamedTuple):
-    id: str  # A source is named after its best member, so its id changes if a better one arrives.
+    id: str  # It never changes.
     best: Best
     source: Source
+    earlier_ids: Sequence[str] = ()  # Those of the sources that have joined this one.
 
     @property
     def known_pulsar(self) -> str | None:
@@ -50,7 +67,7 @@ class Listed(NamedTuple):
 
 
 class Grouping(NamedTuple):
-    stamp: str  # It identifies the candidates and the knowledge that the grouping was made from.
+    stamp: str  # It identifies the candidates, the knowledge and the splits that the grouping was made from.
     candidates: int
     sources: list[Listed]  # Best first.
     learnt: list[Learnt]
@@ -61,9 +78,17 @@ class Grouping(NamedTuple):
         """Each member and its source, by the member's number in the store."""
         return {member.number: (listed, member) for listed in self.sources for member in listed.source.members}
 
+    def find(self, name: str) -> Listed | None:
+        """By its id, or by that of a source that has joined it."""
+        name = name.capitalize()
+        return next((listed for listed in self.sources if name == listed.id or name in listed.earlier_ids), None)
 
-def source_id(best_id: str) -> str:
-    return f"S{best_id[:12]}"
+
+class SourceCounts(NamedTuple):
+    """How many sources have become so since the last update. Each source counts once as each."""
+
+    new: int = 0  # Neither known nor interference, and with an accept or lifted by its independent detections.
+    confirmed: int = 0  # Such a source that was seen again on another night.
 
 
 def folder_of(connection: sqlite3.Connection) -> Path:
@@ -71,51 +96,44 @@ def folder_of(connection: sqlite3.Connection) -> Path:
     return Path(os.fsdecode(path)).parent
 
 
-def stamp(connection: sqlite3.Connection, folder: Path) -> str:
-    """Changes with the model, the candidates or the knowledge."""
-    queries = (
-        "SELECT value FROM settings WHERE name = 'model'",
-        # Whatever is stored takes a new number. The rest tells this store from one that was made again in its place.
-        """SELECT number, id, stream, seen_ns FROM candidates LEFT JOIN files USING (path, id)
-           WHERE number = (SELECT max(number) FROM candidates)""",
-    )
-    state = [connection.execute(query).fetchall() for query in queries]
-    digest = xxhash.xxh3_64(repr((__version__, _VERSION, state)).encode())
+def basis(folder: Path) -> str:
+    """Changes with the release or the knowledge."""
+    digest = xxhash.xxh3_64(repr((__version__, _VERSION)).encode())
     with suppress(OSError):  # `load_knowledge` will say what is wrong.
         digest.update((folder / KNOWLEDGE).read_bytes())
     return digest.hexdigest()
 
 
+def stamp(connection: sqlite3.Connection, folder: Path) -> str:
+    """Changes with the model, the candidates, their paths, the knowledge or the splits."""
+    # Whatever is stored takes a new number. The rest tells this store from one that was made again in its place.
+    last = connection.execute("SELECT number, id, stream FROM candidates ORDER BY number DESC LIMIT 1").fetchall()
+    properties = [get_property(connection, name) for name in (MODEL, MOVES)]
+    return xxhash.xxh3_64_hexdigest(repr((basis(folder), last, properties, _splits(folder))).encode())
+
+
 def saved_grouping(connection: sqlite3.Connection, folder: Path) -> Grouping | None:
-    """The last one made, which may lag behind the store; None if there is none for this store."""
-    try:
-        content = read_document(folder / GROUPING, _VERSION)
-    except SifterError:
-        return None
-    if not content:
-        return None
-    last = content["last"]  # This is the newest candidate that the grouping saw. Another store would not have it.
-    if last and last != _candidate(connection, last[0]):
-        return None
-    sources = [
-        Listed(name, Best(*best), Source._make([*values, [Member(*m) for m in members], [Match(*m) for m in matches]]))
-        for name, best, (*values, members, matches) in content["sources"]
-    ]
-    learnt = [Learnt(*row) for row in content["learnt"]]
-    return Grouping._make(content[name] for name in Grouping._fields)._replace(sources=sources, learnt=learnt)
+    """As the sole writer last saved it, which may lag behind the store; None if there is none."""
+    with snapshot(connection):
+        summary = json.loads(get_property(connection, _QUEUE) or "{}")
+        if summary.pop("version", None) != _VERSION:
+            return None
+        contents = dict(connection.execute("SELECT id, content FROM sources WHERE content IS NOT NULL"))
+        decoded = [_decode(name, contents[name]) for name in summary["sources"]]
+        sources = _with_best_members(connection, decoded)
+    return Grouping(**summary)._replace(sources=sources, learnt=[Learnt(*row) for row in summary["learnt"]])
 
 
 def current_grouping(connection: sqlite3.Connection, folder: Path) -> Grouping:
-    """Up to date with the store, even while a run is adding to it."""
+    """Up to date with the store, even while a run is adding to it. This writes nothing."""
     with snapshot(connection):
-        now, saved = stamp(connection, folder), saved_grouping(connection, folder)
-        if saved and saved.stamp == now:
-            return saved
-        grouping = _regroup(connection, folder, now)
-        last = _candidate(connection, connection.execute("SELECT max(number) FROM candidates").fetchone()[0])
-    with suppress(SifterError):  # It only saves time, and the folder may be someone else's.
-        write_document(folder / GROUPING, _VERSION, {"last": last, **grouping._asdict()})
-    return grouping
+        return _saved_if_current(connection, folder) or _regroup(connection, folder, saves=False)[0]
+
+
+def update_sources(connection: sqlite3.Connection, folder: Path) -> tuple[Grouping, SourceCounts]:
+    """As `current_grouping`, but what has changed is saved. Only the folder's sole writer calls this."""
+    saved = _saved_if_current(connection, folder)
+    return (saved, SourceCounts()) if saved else _regroup(connection, folder, saves=_has_sources(connection))
 
 
 @contextmanager
@@ -128,20 +146,100 @@ def snapshot(connection: sqlite3.Connection) -> Iterator[None]:
         connection.execute("RELEASE snapshot")
 
 
-def _candidate(connection: sqlite3.Connection, number: int | None) -> list[Any] | None:
-    row = connection.execute("SELECT number, id, model FROM candidates WHERE number = ?", (number,)).fetchone()
-    return list(row) if row else None
+def _has_sources(connection: sqlite3.Connection) -> bool:
+    """A store of format 1 has no place for them until it is upgraded."""
+    return bool(connection.execute("PRAGMA user_version").fetchone()[0] > 1)
 
 
-def _regroup(connection: sqlite3.Connection, folder: Path, now: str) -> Grouping:
-    catalogues, birdies, pointings = load_knowledge(folder)
-    index = PointingIndex(pointings) if pointings else None
-    known = KnownPulsars(pulsar for pulsars in catalogues.values() for pulsar in pulsars)
-    sources, learnt = build_queue(read_passed(connection, index), read_rejects(connection, index), known, birdies)
-    query = f"SELECT {', '.join(Best._fields)} FROM candidates WHERE number = ?"
-    listed = []
-    for source in sources:
-        identity, path, *values = connection.execute(query, (source.members[0].number,)).fetchone()
-        listed.append(Listed(source_id(identity), Best(identity, printable(path), *values), source))
-    (count,) = connection.execute("SELECT count(*) FROM candidates").fetchone()
-    return Grouping(now, count, listed, learnt, list(catalogues), index.hits if index else None)
+def _splits(folder: Path) -> list[str]:
+    try:
+        return sorted(split_ids(folder))
+    except SifterError:  # Damaged labels must not stop a run. Whatever reads the labels themselves reports them.
+        return []
+
+
+def _saved_if_current(connection: sqlite3.Connection, folder: Path) -> Grouping | None:
+    is_current = json.loads(get_property(connection, _QUEUE) or "{}").get("stamp") == stamp(connection, folder)
+    return saved_grouping(connection, folder) if is_current else None
+
+
+def _regroup(connection: sqlite3.Connection, folder: Path, saves: bool) -> tuple[Grouping, SourceCounts]:
+    now, knowledge, splits = stamp(connection, folder), load_knowledge(folder), json.dumps(_splits(folder))
+    known = KnownPulsars(knowledge.pulsars)
+    ledger, pointed = update_ledger(connection, knowledge, known, basis(folder), saves)
+    query = "SELECT number FROM candidates WHERE id IN (SELECT value FROM json_each(?))"
+    split = read_numbered(connection, [number for (number,) in connection.execute(query, (splits,))], knowledge)
+    sources, learnt = build_queue(ledger, known, knowledge.birdies, split)
+
+    first_sourced = float(get_property(connection, _FIRST_SOURCED) or "inf")
+    members = _members_for_naming(sources, join_rows([ledger.detections(), split]), first_sourced)
+    identities = identity.identify(members, _given_ids(connection))
+    listed = _with_best_members(connection, list(zip(identities, sources, strict=True)))
+    (count,) = connection.execute("SELECT coalesce(sum(candidates), 0) FROM verdict_counts").fetchone()
+    grouping = Grouping(
+        now, count, listed, learnt, list(knowledge.catalogues), pointed if knowledge.pointings else None
+    )
+    return grouping, _save(connection, grouping, members, first_sourced) if saves else SourceCounts()
+
+
+def _members_for_naming(sources: list[Source], detections: Records, first_sourced: float) -> list[list[identity.Fold]]:
+    units = np.where(detections["number"] < first_sourced, -1, detections["unit"])
+    columns = (detections["id"].astype(str), detections["number"], units, detections["passed"])
+    folds = {row[1]: identity.Fold._make(row) for row in zip(*(column.tolist() for column in columns), strict=True)}
+    return [[folds[member.number] for member in source.members] for source in sources]
+
+
+def _given_ids(connection: sqlite3.Connection) -> Iterator[Given]:
+    query = "SELECT id, content IS NOT NULL, members FROM sources ORDER BY number"
+    for name, is_current, members in connection.execute(query) if _has_sources(connection) else ():
+        yield Given(name, bool(is_current), members.split())
+
+
+def _with_best_members(connection: sqlite3.Connection, sources: list[tuple[Identity, Source]]) -> list[Listed]:
+    """The best members are read afresh, since a candidate's path follows its file."""
+    query = f"SELECT number, {', '.join(Best._fields)} FROM candidates WHERE number IN (SELECT value FROM json_each(?))"
+    rows = connection.execute(query, (json.dumps([source.members[0].number for _, source in sources]),))
+    bests = {number: Best(name, printable(path), *values) for number, name, path, *values in rows}
+    return [Listed(name, bests[source.members[0].number], source, earlier) for (name, earlier), source in sources]
+
+
+def _decode(name: str, content: str) -> tuple[Identity, Source]:
+    earlier_ids, *values, members, matches, (detections,) = json.loads(content)
+    lists: list[Any] = [[Member(*row) for row in members], [Match(*row) for row in matches]]
+    return Identity(name, earlier_ids), Source._make([*values, *lists, History([Seen(*row) for row in detections])])
+
+
+def _save(
+    connection: sqlite3.Connection, grouping: Grouping, members: list[list[identity.Fold]], first_sourced: float
+) -> SourceCounts:
+    """Write the sources that have changed, and no others."""
+    stored = {row[0]: row[1:] for row in connection.execute("SELECT id, announced, content FROM sources")}
+    changed, new, confirmed = [], 0, 0
+    for listed, folds in zip(grouping.sources, members, strict=True):
+        content, announced = json.dumps([listed.earlier_ids, *listed.source]), 0
+        for name in stored.keys() & {listed.id, *listed.earlier_ids}:
+            announced |= stored[name][0]
+        if content != stored.get(listed.id, (0, None))[1]:
+            due = _announcements(listed) & ~announced
+            if any(fold.number >= first_sourced for fold in folds):  # An upgrade discovers nothing.
+                new, confirmed = new + bool(due & _AS_NEW), confirmed + bool(due & _AS_CONFIRMED)
+            changed.append((listed.id, announced | due, content, " ".join(f.id[: identity.DIGITS] for f in folds)))
+    current = [listed.id for listed in grouping.sources]
+    gone = {name for name, (_, content) in stored.items() if content} - set(current)
+    summary = grouping._replace(sources=[])._asdict() | {"sources": current, "version": _VERSION}
+    with connection:
+        connection.executemany("UPDATE sources SET content = NULL WHERE id = ?", ((name,) for name in gone))
+        connection.executemany(
+            """INSERT INTO sources (id, announced, content, members) VALUES (?1, ?2, ?3, ?4)
+               ON CONFLICT (id) DO UPDATE SET announced = ?2, content = ?3, members = ?4""",
+            changed,
+        )
+        set_property(connection, _QUEUE, json.dumps(summary))
+    return SourceCounts(new, confirmed)
+
+
+def _announcements(listed: Listed) -> int:
+    source = listed.source
+    if source.status != NEW or not (listed.best.verdict == ACCEPT or source.evidence):
+        return 0
+    return _AS_NEW | _AS_CONFIRMED * source.history.confirmed

@@ -9,12 +9,16 @@ import xxhash
 from driving import judged, store_unit
 from sifter.scoring.verdicts import OUTCOME
 from sifter.sources.catalogue import Pulsar
-from sifter.sources.detections import MEASURED, describe
+from sifter.sources.detections import DETECTION, MEASURED, describe
+from sifter.sources.ledger import PAGE, Ledger
 from sifter.sources.naming import KnownPulsars
+from sifter.sources.nights import night_number
 from sifter.sources.queue import build_queue
+from sifter.sources.sightings import Sightings
 from sifter.store.writer import open_writer
 from sifter.stream.batches import Entry
 
+NOISE_SCORE = 1e-6
 USUAL = {
     "score": 0.9,
     "period_derivative": 0.0,
@@ -27,12 +31,17 @@ USUAL = {
     "bandwidth_mhz": 300.0,
     "snr": 20.0,
     "duty_cycle": 2 / 64,
+    "beam": math.nan,
+    "dm_error": math.nan,
+    "time_series": 0,
 }
 
 
 def seen(period_s, verdict="accept", pulses=1, dispersed=False, **values):
     periods = dict.fromkeys(("period_s", "period_topo_s", "period_bary_s"), period_s)
-    return USUAL | periods | values | {"verdict": verdict, "pulses": pulses, "dispersed": dispersed}
+    judged = {"verdict": verdict, "passed": verdict != "reject", "accepted": verdict == "accept"}
+    score = {"score": NOISE_SCORE} if verdict == "reject" else {}
+    return USUAL | periods | score | values | judged | {"pulses": pulses, "dispersed": dispersed}
 
 
 def harmonic(parent, ratio, **values):
@@ -42,7 +51,7 @@ def harmonic(parent, ratio, **values):
         "snr": parent["snr"] * 0.8 / math.sqrt(ratio.denominator),
         "duty_cycle": min(parent["duty_cycle"] / ratio, 0.5),
     }
-    place = {name: parent[name] for name in USUAL}
+    place = {name: parent[name] for name in USUAL if name != "score"}
     return seen(float(parent["period_s"] * ratio), pulses=ratio.numerator, **place | shape | values)
 
 
@@ -50,20 +59,24 @@ def detections(rows):
     columns = {name: np.array([row.get(name, index) for index, row in enumerate(rows)], float) for name in MEASURED}
     found = describe(columns)
     found["id"] = [xxhash.xxh3_128_hexdigest(repr(sorted(row.items())).encode()) for row in rows]
-    found["passed"] = [row["verdict"] != "reject" for row in rows]
-    found["accepted"] = [row["verdict"] == "accept" for row in rows]
+    found["night"] = [night_number(mjd, "") for mjd in found["mjd"]]
     found["pulses"], found["dispersed"] = ([row[name] for row in rows] for name in ("pulses", "dispersed"))
     found["may_repeat"] = [sum(1 << n for n in range(1, 17) if row["pulses"] % n == 0) for row in rows]
     found["may_repeat"][~found["passed"]] = -1
     return found
 
 
-def queue(rows, pulsars=(), birdies=None, batch=1000):
-    """A member's number is its place in `rows`."""
-    found = detections(rows)
-    rejects = found[~found["passed"]]
-    batches = (rejects[start : start + batch] for start in range(0, len(rejects), batch))
-    return build_queue(found[found["passed"]], batches, KnownPulsars(pulsars), birdies or {})
+def queue(rows, pulsars=(), birdies=None, batch=PAGE):
+    """A member's number is its place in `rows`, unless the row gives one."""
+    return queue_of(detections(rows), KnownPulsars(pulsars), birdies, batch)
+
+
+def queue_of(found, known, birdies=None, batch=PAGE):
+    """The detections are added so many at a time."""
+    found, ledger = found[np.argsort(found["number"])], Ledger({}, Sightings({}, None))
+    for start in range(0, len(found), batch):
+        ledger.add(found[start : start + batch], lambda numbers: found[np.isin(found["number"], numbers)], known)
+    return build_queue(ledger, known, birdies or {}, np.zeros(0, DETECTION))
 
 
 def groups(rows, **options):

@@ -73,11 +73,26 @@ def test_a_chain_of_near_matches_does_not_join_its_ends():
     assert max(map(len, groups(rows))) <= 3
 
 
-def test_an_accelerated_pulsar_is_followed_round_its_orbit():
-    def nights(derivative):
-        return [seen(0.005, period_derivative=derivative), seen(0.005003, mjd=60010, snr=15)]
+@pytest.mark.parametrize(
+    ("shift", "derivative", "after_s", "sources"),
+    [
+        (6e-4, 0, 864_000, 1),  # At the ends of its swing a binary shows no acceleration.
+        (2e-3, 1e-9, 864_000, 1),
+        (2e-3, 0, 864_000, 2),
+        (4e-3, 1e-9, 864_000, 2),
+        (4e-4, 7e-9, 300, 1),  # The next segment, at 420 m/s^2.
+        (4e-4, 0, 300, 2),
+        (4e-4, 7e-9, 0, 2),
+    ],
+)
+def test_a_period_may_change_by_what_an_orbit_allows(shift, derivative, after_s, sources):
+    later = seen(0.005 * (1 + shift), mjd=60000 + after_s / 86400, snr=15, period_derivative=derivative)
+    assert len(groups([seen(0.005, period_derivative=derivative), later])) == sources
 
-    assert (len(groups(nights(1e-9))), len(groups(nights(0)))) == (1, 2)
+
+def test_two_binaries_of_a_cluster_that_were_once_seen_together_stay_two():
+    rows = [seen(0.005, snr=40), seen(0.005003, snr=30), seen(0.0050002, mjd=60010), seen(0.0050031, mjd=60010)]
+    assert groups(rows) == [[0, 2], [1, 3]]
 
 
 def test_placeholder_positions_group_by_time_and_are_not_reported():

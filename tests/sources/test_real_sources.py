@@ -3,13 +3,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sources.handmade import queue_of
 
 from sifter.sources.catalogue import read_catalogue
 from sifter.sources.naming import KnownPulsars
-from sifter.sources.queue import build_queue
 from sifter.sources.sky import unit_vectors
 from sifter.store.database import connect
-from sifter.store.detections import read_passed, read_rejects
+from sifter.store.detections import read_numbered
+from sifter.store.knowledge import load_knowledge
 from support import read_csv, sifter, verdicts_by_name
 
 
@@ -56,13 +57,13 @@ def test_named_folds_get_their_names_and_no_non_pulsar_gets_one(rows):
 def test_with_positions_shuffled_under_one_in_a_hundred_is_named(real_data, results):
     known = KnownPulsars(read_catalogue(real_data / "catalogue/psrcat.db").pulsars)
     with connect(results) as connection:
-        found = np.concatenate([read_passed(connection, None), *read_rejects(connection, None)])
+        found = read_numbered(connection, range(1000), load_knowledge(results))
     found = found[found["located"]]
     rng, named, shuffles = np.random.default_rng(0), 0, 200
     for _ in range(shuffles):
         moved, order = found.copy(), rng.permutation(len(found))
         moved["ra_deg"], moved["dec_deg"] = found["ra_deg"][order], found["dec_deg"][order]
         moved["direction"] = unit_vectors(moved["ra_deg"], moved["dec_deg"])
-        sources = build_queue(moved[moved["passed"]], [moved[~moved["passed"]]], known, {}).sources
+        sources = queue_of(moved, known).sources
         named += sum(len(source.members) for source in sources if source.status == "known")
     assert named / shuffles / len(found) < 0.01
