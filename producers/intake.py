@@ -11,7 +11,7 @@ from typing import Protocol
 from sifter.base.idle import IDLE, Idle
 from sifter.producers.protocol import History, Producer
 from sifter.spec.run import Watch
-from sifter.stream.batches import Batch, Candidates, Unread
+from sifter.stream.batches import Batch, Candidates, Entry, Unread
 from sifter.stream.chunks import Chunk, Cutter, Position
 
 _CHUNKS_A_COMMIT = 4  # Each commit waits for the disk, so several chunks share one unless the input falls idle.
@@ -37,6 +37,9 @@ class Checkpoint(History, Protocol):
 
     def is_new(self, stream: str, identity: str) -> bool:
         """True once for each candidate's id in each stream."""
+
+    def noting_move(self, file: Entry) -> Entry:
+        """A skipped file, marked if it is an earlier one that was moved. A merger's host may not see the input."""
 
     def add(self, stream: str, position: Position, cursor: str | None, chunks: Sequence[Chunk]) -> None:
         """Note the chunks that brought a stream to `position`. A cursor of None leaves the stream's as it was."""
@@ -144,6 +147,7 @@ class Intake:
             self._record(cutter, cutter.flush(), None)
 
     def _record(self, cutter: Cutter, chunks: list[Chunk], cursor: str | None) -> None:
+        chunks = [chunk._replace(skipped=list(map(self._checkpoint.noting_move, chunk.skipped))) for chunk in chunks]
         self._checkpoint.add(cutter.stream, cutter.position, cursor, chunks)
         for chunk in chunks:
             self._clock.note(chunk)

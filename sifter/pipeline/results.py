@@ -7,7 +7,7 @@ from sifter.base.folders import check_writable
 from sifter.pipeline import stages
 from sifter.scoring.bundle import Bundle
 from sifter.spec.run import RunSpec
-from sifter.store.database import check_unlocked, sole_writer
+from sifter.store.database import check_unlocked, refuse_foreign_log, sole_writer
 from sifter.store.knowledge import read_knowledge_files, save_knowledge
 from sifter.store.properties import MODEL, check_model, stored_property
 from sifter.store.unarchived import note_run
@@ -26,6 +26,7 @@ class ResultFolder:
         results = spec.results
         check_writable(spec.out, "results")
         check_unlocked(spec.out)
+        refuse_foreign_log(spec.out)
         check_model(stored_property(spec.out, MODEL), model)
         self._knowledge = read_knowledge_files(spec.out, results.catalogs, results.birdies, results.pointings)
 

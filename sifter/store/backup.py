@@ -11,7 +11,7 @@ from sifter.base.errors import SifterError
 from sifter.base.folders import check_writable, locked
 from sifter.store.books import read_books
 from sifter.store.candidates import archive_folders
-from sifter.store.database import DATABASE, Connection, connect, open_file
+from sifter.store.database import DATABASE, check_sound, connect, open_file
 from sifter.store.journal_start import disown
 from sifter.store.problems import find_damage
 
@@ -73,13 +73,7 @@ def _copy(path: Path, to: Path) -> None:
         with open_file(path) as database, closing(sqlite3.connect(to)) as copy:
             copy.execute("PRAGMA locking_mode = EXCLUSIVE")  # This needs no shared memory, wherever the copy lies.
             database.backup(copy)
-            _check(copy, path)
+            check_sound(copy, path, "keep your earlier backups")
             if copy.execute("SELECT 1 FROM sqlite_master WHERE name = 'outbox'").fetchone():
                 disown(copy)
         shutil.copymode(path, to)
-
-
-def _check(copy: Connection, path: Path) -> None:
-    (finding,) = copy.execute("PRAGMA quick_check(1)").fetchone()
-    if finding != "ok":
-        raise SifterError(f"{path} is damaged ({' '.join(finding.split())}): keep your earlier backups")

@@ -32,6 +32,10 @@ class StoreCheckpoint:
         for chunk in chunks:
             self._ids_by_unit[chunk.unit] += [entry.id for entry in chunk.candidates.entries]
 
+    def noting_move(self, file: Entry) -> Entry:
+        """The store is on this host, and sees a move for itself."""
+        return file
+
     def acknowledge_unit(self, stream: str, unit: int) -> None:
         self._unstored_ids.difference_update(self._ids_by_unit.pop(unit))
 

@@ -175,6 +175,33 @@ def _keep_to_one_host(folder: Path, option: str) -> None:
             )
 
 
+def refuse_foreign_log(folder: Path) -> None:
+    """Check the store if its file has changed since a killed run wrote its log, as when a copy is put in its place.
+
+    SQLite applies whatever log it finds. A connection that only reads leaves both files as they are.
+    """
+    path = folder / DATABASE
+    try:
+        store, its_log = os.stat(path), os.stat(f"{path}-wal")
+    except OSError:
+        return
+    is_changed = store.st_size and its_log.st_size and store.st_ctime_ns > its_log.st_mtime_ns
+    if is_changed and not sharing_of(folder).is_shared:
+        advice = f"if it was put back from a backup, remove {DATABASE}-wal, which belongs to the store that it replaced"
+        try:
+            with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as connection:
+                check_sound(connection, path, advice)
+        except sqlite3.DatabaseError as error:
+            raise SifterError(f"{path} is damaged ({error}): {advice}") from None
+
+
+def check_sound(connection: Connection, path: Path, advice: str) -> None:
+    """This reads the whole database."""
+    (finding,) = connection.execute("PRAGMA integrity_check(1)").fetchone()
+    if finding != "ok":
+        raise SifterError(f"{path} is damaged ({' '.join(finding.split())}): {advice}")
+
+
 def sole_writer(folder: Path) -> AbstractContextManager[None]:
     """Make the folder, and hold it against other runs."""
     return locked(folder / _LOCK)

@@ -110,13 +110,11 @@ class Journal:
                 "INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)",
                 ((os.fsencode(file.path), file.size, file.mtime_ns, not file.id, file.id or None) for file in files),
             )
-            message = encode_chunk(chunk._replace(skipped=[self._noting_move(file) for file in chunk.skipped]))
-            connection.execute("INSERT INTO outbox VALUES (NULL, ?, ?, ?)", (stream, chunk.unit, message))
+            connection.execute("INSERT INTO outbox VALUES (NULL, ?, ?, ?)", (stream, chunk.unit, encode_chunk(chunk)))
             size = chunk.candidates_before + len(chunk.candidates)
             connection.execute("INSERT OR REPLACE INTO units VALUES (?, ?, ?)", (stream, chunk.unit, size))
 
-    def _noting_move(self, file: Entry) -> Entry:
-        """Mark a duplicate that is an earlier file, moved. The merger may be on a host that cannot see that."""
+    def noting_move(self, file: Entry) -> Entry:
         query = "SELECT path FROM files WHERE id = ? AND path != ? LIMIT ?"
         earlier = self._connection.execute(query, (file.id, os.fsencode(file.path), COPIES_CHECKED)).fetchall()
         moved_from = next((path for (path,) in earlier if is_gone(path)), None)

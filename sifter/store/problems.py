@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sifter.base.errors import SifterError
 from sifter.base.text import plain
-from sifter.store.database import Connection, open_file
+from sifter.store.database import Connection, check_sound, open_file
 from sifter.store.knowledge import load_knowledge
 from sifter.store.missing import describe_missing
 from sifter.store.reports import QUARANTINE_CSV
@@ -29,12 +29,10 @@ def _check_labels(folder: Path) -> None:
         return
     try:
         with open_file(path) as labels:
-            is_sound = labels.execute("PRAGMA quick_check(1)").fetchone() == ("ok",)
+            check_sound(labels, path, "it may have been written over")
             labels.execute("SELECT 1 FROM labels LIMIT 1")
     except SifterError as error:
         raise SifterError(f"the labels cannot be read ({error}): restore {LABELS} from a backup") from None
-    if not is_sound:
-        raise SifterError(f"{path} is damaged: restore it from a backup")
 
 
 def describe_losses(folder: Path, lost: int) -> str:

@@ -88,6 +88,27 @@ def test_an_older_store_or_journal_that_is_put_back_loses_nothing(put_back, fini
     assert tonight.outcome() == (350, 0)
 
 
+def test_a_store_that_is_put_back_under_a_killed_runs_log_is_refused_until_that_is_removed(tonight, tmp_path):
+    tonight.add(10)
+    tonight.sift()
+    shutil.copy(tonight.out / "store.sqlite", tmp_path)
+    tonight.add(200)
+    tonight.sift()
+    with connect(tonight.out):  # This keeps the log, as a kill would.
+        tonight.add(5)
+        tonight.sift()
+        shutil.copy(tonight.out / "store.sqlite-wal", tmp_path)
+    for name in ("store.sqlite-wal", "store.sqlite"):
+        shutil.copy(tmp_path / name, tonight.out)
+    os.utime(tonight.out / "store.sqlite-wal", (1e9, 1e9))
+    for _ in range(2):
+        with pytest.raises(package.SifterError, match=r"remove store\.sqlite-wal"):
+            tonight.sift()
+    (tonight.out / "store.sqlite-wal").unlink()
+    tonight.sift()
+    assert tonight.outcome() == (215, 0)
+
+
 def test_a_backup_in_mid_run_is_restored_to_the_whole_night_and_a_whole_archive(tonight, tmp_path):
     tonight.add(200)
     tonight.sift(cut_after=150)
