@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sifter.cli.options import Birdies, Catalogs, Folder, Model, Pointings
+from sifter.cli.options import BeamWidth, Birdies, Catalogs, Folder, Model, Pointings
 
 
 def backup(
@@ -24,8 +24,14 @@ def backup(
         print(f"The archive {plain(archive)} lies outside the folder. Its parts never change, so copy it with rsync.")
 
 
-def regroup(folder: Folder, catalog: Catalogs = None, birdies: Birdies = None, pointings: Pointings = None) -> None:
-    """Give DIR other catalogues, birdies or pointings, and rewrite its tables.
+def regroup(
+    folder: Folder,
+    catalog: Catalogs = None,
+    birdies: Birdies = None,
+    pointings: Pointings = None,
+    beam_width: BeamWidth = None,
+) -> None:
+    """Give DIR other catalogues, birdies, pointings or a beam width, and rewrite its tables.
 
     Each option replaces the files of its kind that DIR had. Verdicts and labels do not change.
     """
@@ -40,7 +46,7 @@ def regroup(folder: Folder, catalog: Catalogs = None, birdies: Birdies = None, p
         missing = describe_missing(connection, folder)
         if missing:
             raise SifterError(missing)
-        save_knowledge(folder, read_knowledge_files(folder, catalog or (), birdies or (), pointings))
+        save_knowledge(folder, read_knowledge_files(folder, catalog or (), birdies or (), pointings, beam_width))
         write_tables(connection, folder)
     print_summary(folder)
 

@@ -39,18 +39,12 @@ def status(
         raise typer.BadParameter("give a result folder, or --service")
     if not folder and (accept_losses or night is not None):
         raise typer.BadParameter("--night and --accept-losses need a result folder")
-    from concurrent.futures import ThreadPoolExecutor
-
-    from sifter.monitoring.probe import probe
-    from sifter.monitoring.targets import announced
+    from sifter.monitoring.probe import probe_all
 
     if folder and accept_losses:
         _accept_losses(folder)
-    store, addresses = (_read_store(folder, night), announced(folder)) if folder else (None, {})
-    addresses |= {address: address for address in service if address not in addresses.values()}
-    with ThreadPoolExecutor(16) as pool:
-        reports = zip(addresses, pool.map(probe, addresses.values()), strict=True)
-        services = [{"name": name} | report for name, report in reports]
+    store = _read_store(folder, night) if folder else None
+    services = probe_all(folder, service)
     problems = [f"{s['name']} is {s['state']}: {s['fault']}" for s in services if s["fault"]]
     problems += store.pop("problems") if store else []
     if as_json:

@@ -16,12 +16,16 @@ class EmbeddedRounds:
         self._read_s = self._score_s = self._fuse_s = 0.0  # This work is reported with the next chunk.
         self._held = 0
         self.open_windows = 0
+        self.input_fault: str | None = None
 
     def idle(self) -> None:
-        for stage in (READ, SCORE):
-            self._observe(stage, Round(workers=self._workers))
+        self._observe(READ, Round(workers=self._workers, fault=self.input_fault))
+        self._observe(SCORE, Round(workers=self._workers))
         self._clustered()
         self._observe(MERGE, Round())
+
+    def kept_up(self, done: Round) -> None:
+        self._observe(MERGE, done)
 
     def examined(self, read_s: float, score_s: float, fuse_s: float) -> None:
         self._read_s += read_s
@@ -30,7 +34,8 @@ class EmbeddedRounds:
 
     def recorded(self, chunk: Chunk) -> None:
         count = len(chunk.candidates)
-        self._observe(READ, reading_round(chunk, self._is_watched, self._read_s, self._workers))
+        read = reading_round(chunk, self._is_watched, self._read_s, self._workers)
+        self._observe(READ, read._replace(fault=self.input_fault))
         self._observe(SCORE, Round(count, count, busy_s=self._score_s, workers=self._workers))
         self._clustered(taken=count, busy_s=self._fuse_s)
         if chunk.skipped:

@@ -55,7 +55,7 @@ def sift(
             run = _Run(spec, bundle, store, pool, rounds)
 
             found = intake.find()
-            batches = run.read_score_and_fuse(found, lambda: on_progress(producer.counts))
+            batches = run.read_score_and_fuse(found, producer, on_progress)
             chunks = intake.cut(batches)
             chunks = run.record(chunks)
             for stream, unit in run.vote(chunks):
@@ -146,17 +146,18 @@ class _Run:
         self._voting: deque[tuple[str, Future[tuple[WindowVotes, float]]]] = deque()  # Each has its stream's name.
 
     def read_score_and_fuse(
-        self, found: Iterable[Unread | Batch | Idle], on_progress: Callable[[], None]
+        self, found: Iterable[Unread | Batch | Idle], producer: Producer, on_progress: Callable[[InputCounts], None]
     ) -> Iterator[Batch | Idle]:
         self._rounds.idle()
         for examined in self._pool.map_live(_examine, found):
+            self._rounds.input_fault = producer.fault
             if examined is IDLE:
                 self._rounds.idle()
                 yield IDLE
             else:
                 self._rounds.examined(examined.read_s, examined.score_s, examined.fuse_s)
                 yield examined.batch
-            on_progress()
+            on_progress(producer.counts)
 
     def record(self, chunks: Iterable[Chunk | Idle]) -> Iterator[Chunk | Idle]:
         """Write what need not wait for the votes: the skipped files, the provisional scores and the archive."""

@@ -28,7 +28,8 @@ class ResultFolder:
         check_unlocked(spec.out)
         refuse_foreign_log(spec.out)
         check_model(stored_property(spec.out, MODEL), model)
-        self._knowledge = read_knowledge_files(spec.out, results.catalogs, results.birdies, results.pointings)
+        files = results.catalogs, results.birdies, results.pointings
+        self._knowledge = read_knowledge_files(spec.out, *files, results.beam_width)
 
     @contextmanager
     def open(self) -> Iterator[StoreWriter]:

@@ -22,9 +22,11 @@ _OWE = (
 )
 _FORGET = tuple(f"DELETE FROM main.{table}" for table in ("journal", "files", "ids", "streams", "outbox", "units"))
 _COPY_STORE = (
+    "DROP INDEX main.files_by_id",  # It is built much faster than it is added to.
     "INSERT INTO main.ids SELECT id, '' FROM store.candidates ORDER BY id",
     """INSERT OR REPLACE INTO main.files SELECT f.path, size, mtime_ns, 0, id
        FROM store.files AS f JOIN store.candidates USING (id) ORDER BY f.path, seen_ns""",
+    "CREATE INDEX main.files_by_id ON files (id)",
 )
 
 log = logging.getLogger(__name__)

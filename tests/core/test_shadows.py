@@ -22,7 +22,12 @@ def totals(folder):
 
 
 def test_shadows_are_counted_by_beam_and_change_no_result(night, small_unit_model, tmp_path):
-    out, plain, archive, bundle = tmp_path / "out", tmp_path / "plain", tmp_path / "archive", load_bundle(small_unit_model)
+    out, plain, archive, bundle = (
+        tmp_path / "out",
+        tmp_path / "plain",
+        tmp_path / "archive",
+        load_bundle(small_unit_model),
+    )
     sifter("run", night, "--out", out, "--model", small_unit_model, "--shadow-every", 4, "--archive", archive)
     embedded.sift(spec_of([night], plain, input__shadow_every=0), bundle)
     for table in ("verdicts.csv", "sources.csv", "quarantine.csv"):
