@@ -11,11 +11,9 @@ from collections.abc import Callable
 from sifter.base.errors import Restart, SifterError, UsageError
 from sifter.base.folders import check_writable, locked
 from sifter.base.log import event
-from sifter.consumers import archiver
 from sifter.consumers.children import Child, stop_all
 from sifter.consumers.launch import command_lines
 from sifter.monitoring.targets import forget_own
-from sifter.pipeline.backfill import backfill
 from sifter.pipeline.pruning import Pruner
 from sifter.pipeline.results import ResultFolder
 from sifter.producers.choice import open_producer
@@ -90,6 +88,8 @@ def _run_deployment(
             set_property(store.connection, KAFKA_NAME, own_name)
             new_journal.start()
             if spec.results.archive:
+                from sifter.pipeline.backfill import backfill  # This and the archiver load Parquet.
+
                 backfill(spec, store, stop)
         (earlier_dead_letters,) = kafka.ends(DEAD_LETTERS).values()
         # From here the merger is the store's writer, and the supervisor only watches it.
@@ -97,6 +97,8 @@ def _run_deployment(
             store = StoreWriter(spec.out, connection, bundle.identity)
             is_drained = _Services(spec, kafka, store, counts).run(lines, on_progress)
             if spec.results.archive and is_drained:
+                from sifter.consumers import archiver
+
                 for _ in archiver.rounds(spec.kafka, spec.results.archive, False, threading.Event()):
                     pass
             with sole_writer(spec.out):

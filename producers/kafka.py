@@ -1,6 +1,7 @@
 """The producer service, which sends an input into the candidates topic."""
 
 import hashlib
+import logging
 import os
 import threading
 import time
@@ -8,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from sifter.base.idle import IDLE, Idle
+from sifter.base.log import event
 from sifter.base.workers import Workers, available_cores
 from sifter.monitoring.rounds import Round, reading_round
 from sifter.producers.folder import describe, in_batches
@@ -27,6 +29,8 @@ from sifter.wire.topics import CANDIDATES
 _MOST_READERS = 4  # So many workers read as fast as this one process can send.
 _LOOK_S = 5.0  # So often a watch looks for reports of lost files.
 
+log = logging.getLogger(__name__)
+
 
 def rounds(spec: RunSpec, bundle: Bundle, producer: Producer, stop: threading.Event) -> Iterator[Round]:
     readers = 1 if spec.replay.enabled else spec.input.workers or min(available_cores(), _MOST_READERS)
@@ -41,7 +45,7 @@ def rounds(spec: RunSpec, bundle: Bundle, producer: Producer, stop: threading.Ev
         found = intake.find()
         if not spec.replay.enabled:
             found = _with_lost_files(found, LossReports(kafka, journal.stream_of("")), journal, spec.watch.enabled)
-        sender = ChunkSender(kafka)
+        sender, given_up = ChunkSender(kafka), 0
         # An idle input sleeps before its next chunk. That round is timed in processor time, which leaves sleep out.
         clock, started = time.thread_time, time.thread_time()
         for chunk in intake.cut(pool.map_live(BatchReader.read, found)):
@@ -51,6 +55,7 @@ def rounds(spec: RunSpec, bundle: Bundle, producer: Producer, stop: threading.Ev
                 yield Round(fault=producer.fault)
                 clock, started = time.thread_time, time.thread_time()
                 continue
+            given_up += sum(file.is_lost for file in chunk.skipped)
             sender.send(chunk, journal.oldest_message())
             if chunk.is_flush:
                 sender.finish()
@@ -59,6 +64,10 @@ def rounds(spec: RunSpec, bundle: Bundle, producer: Producer, stop: threading.Ev
             yield reading_round(chunk, spec.watch.enabled, clock() - started)._replace(fault=producer.fault)
             clock, started = time.monotonic, time.monotonic()
         sender.finish()
+    if given_up:
+        message = "%d files were gone before they could be sent, and are lost unless the store has them already"
+        log.warning(message, given_up, extra=event("given_up", files=given_up))
+        producer.counts.quarantined += given_up  # The exit status for them is the same.
 
 
 def _with_lost_files(

@@ -15,7 +15,6 @@ from sifter.store import arrivals, candidates
 from sifter.store.labels import standing_labels
 from sifter.store.sources import current_grouping
 from sifter.store.writer import StoreWriter
-from sifter.wire.archive import candidate_ids, prune_part
 from sifter.wire.archive_index import KEPT, place_of
 from sifter.wire.rows import Undecodable
 
@@ -53,6 +52,8 @@ class Pruner:
             return True
 
     def _prune(self, folder: Path, longest_s: float) -> bool:
+        from sifter.wire.archive import candidate_ids, prune_part  # A merger with no limits need not load Parquet.
+
         results, connection = self._spec.results, self._store.connection
         oldest_s = -math.inf if results.archive_days is None else time.time() - results.archive_days * _DAY_S
         most_bytes = math.inf if results.archive_gb is None else results.archive_gb * 1e9

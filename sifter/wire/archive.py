@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from sifter.base.arrays import Records
 from sifter.base.atomic import replacing
-from sifter.stream.chunks import Chunk
+from sifter.stream.chunks import CHUNK_FILES, Chunk
 from sifter.wire import rows
 from sifter.wire.archive_index import EXPECTED, PRUNED, Place, add_to_list, place_of
 from sifter.wire.rows import Undecodable
@@ -38,8 +38,14 @@ class ArchiveWriter:
         fills_part = (chunk.files_before + chunk.files) // _PART_FILES > chunk.files_before // _PART_FILES
         if not (chunk.closes or fills_part):
             return False
-        table = pa.concat_tables(table for _, table in sorted(self._open.pop(place).items()))
-        _write(self._folder / place.name, rows.stamped(table))
+        tables = sorted(self._open.pop(place).items())
+        table, first_file = pa.concat_tables(table for _, table in tables), tables[0][0][0]
+        starts_late = first_file >= (place.part * _PART_FILES + CHUNK_FILES if place.part else 1)
+        if not starts_late and len(table) - chunk.is_flush >= chunk.files_before + chunk.files - first_file:
+            _write(self._folder / place.name, rows.stamped(table))
+        elif not (self._folder / place.kept.name).exists():
+            # Some of its chunks never came. The rest are kept, and the part itself will be known to be missing.
+            _write(self._folder / place.kept.name, rows.stamped(table))
         add_to_list(self._folder / EXPECTED, place, _last_seen_ns(table))
         return True
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from kafka import KafkaAdminClient
 from operations.instruments import get, total
 from streaming.rig import assert_same_verdicts, count, until
 
@@ -132,22 +133,46 @@ def test_a_producer_that_only_pauses_is_waited_for(night, services, deployment, 
     rounds.close()
 
 
-def test_a_run_ends_whole_although_its_last_votes_cannot_be_decoded(
-    night, services, deployment, name, start, monkeypatch
-):
-    services.out.mkdir()
-    services.produce([night], journal=f"out/journal-{name}")
+def rot_votes(monkeypatch, from_unit):
     publish = dispatcher.KafkaClient.publish
 
-    def rot_last_votes(kafka, topic, message, **options):
-        is_last = topic == "votes" and dispatcher.decode_votes(message).unit >= 8
-        publish(kafka, topic, b"rot" if is_last else message, **options)
+    def publish_rotten(kafka, topic, message, **options):
+        is_rotten = topic == "votes" and dispatcher.decode_votes(message).unit >= from_unit
+        publish(kafka, topic, b"rot" if is_rotten else message, **options)
 
-    monkeypatch.setattr(dispatcher.KafkaClient, "publish", rot_last_votes)
-    services.cluster(420)
-    assert "candidates missed their unit" in start("run", night, "--out", services.out, *deployment).finish()
-    assert len(read_csv(services.out / "verdicts.csv")) == 420
+    monkeypatch.setattr(dispatcher.KafkaClient, "publish", publish_rotten)
+
+
+def test_a_run_ends_whole_although_its_last_votes_cannot_be_decoded(
+    night, services, deployment, name, start, monkeypatch, tmp_path
+):
+    """This test's own clusterer leads until it has voted on the last unit, and then the run's takes over."""
+    link(sorted(night.glob("*.pfd"))[:70], tmp_path / "in")
+    rot_votes(monkeypatch, from_unit=1)
+    rounds = dispatcher.rounds(services.spec, services.bundle, Alone(services.bundle), threading.Event())
+    next(rounds)
+    running = start("run", tmp_path / "in", "--out", services.out, *deployment)
+    running.until(lambda: next(rounds) and len(services.messages("votes")) >= 3, "the last votes", every_s=0)
+    rounds.close()
+    assert "candidates missed their unit" in running.finish()
+    assert len(read_csv(services.out / "verdicts.csv")) == 70
     assert books(services.out, status=0)["in_flight"] == 0
+
+
+def test_a_lone_producer_tells_of_files_that_went_with_its_topics(night, services, deployment, tmp_path):
+    files = sorted(night.glob("*.pfd"))[:5]
+    link(files, tmp_path / "in")
+    services.produce([tmp_path / "in"])
+    with KafkaAdminClient(bootstrap_servers=services.kafka.servers) as admin:
+        admin.delete_topics([topic for topic in admin.list_topics() if topic.startswith(services.kafka.name)])
+        until(lambda: services.kafka.name not in str(admin.list_topics()), "the topics to go")
+    (tmp_path / "in" / files[0].name).unlink()
+    again = sifter("produce", tmp_path / "in", *deployment, "--journal", tmp_path / "journal.sqlite", status=3)
+    assert "1 files were gone" in again.stderr
+    services.score(4)
+    services.cluster(4)
+    services.merge(4)
+    assert books(services.out, status=1)["lost"] == 1
 
 
 @pytest.mark.parametrize(

@@ -99,10 +99,14 @@ def test_an_archiver_that_starts_after_messages_expired_says_so(night, services,
     services.cluster(60)
     for partition in range(3):
         services.expire("candidates", partition)
-    services.produce(files[60:70], journal="another")
+    services.produce(files[60:90], journal="another")
+    first = min(services.messages("candidates"), key=lambda message: (message.timestamp, message.offset))
+    services.expire("candidates", first.partition, first.offset + 1)  # This takes the unit's first 8 files.
     sifter("archive", tmp_path / "archive", *deployment[:4], "--drain")
-    with pytest.raises(SifterError, match="lacks units 0 to 2 of"):
+    with pytest.raises(SifterError, match="lacks") as refusal:
         embedded.sift(replay_of(tmp_path / "archive", tmp_path / "replayed"), small)
+    assert all(gap in str(refusal.value) for gap in ("units 0 to 2 of", "unit 0 of"))
+    assert count(tmp_path / "replayed", "candidates") == 22
 
 
 @pytest.mark.parametrize("limit", ["--archive-days", "--archive-gb"])
