@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from sifter.base.log import event
 from sifter.monitoring.monitor import monitor
 from sifter.monitoring.rounds import ARCHIVE, CLUSTER, MERGE, READ, SCORE, Round
-from sifter.producers.choice import refuse_streaming_of_tables
 from sifter.scoring.bundle import Bundle, load_bundle
 from sifter.spec.run import Metrics, RunSpec
 
@@ -27,6 +26,8 @@ log = logging.getLogger(__name__)
 def load_model(spec: RunSpec) -> Bundle:
     bundle = load_bundle(spec.model.bundle)
     if not bundle.cnn:
+        from sifter.producers.choice import refuse_streaming_of_tables  # This loads every file format's reader.
+
         refuse_streaming_of_tables(spec)
     return bundle
 

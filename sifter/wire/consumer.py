@@ -16,7 +16,7 @@ from sifter.wire.topics import STATE, describe_place
 
 Content = TypeVar("Content")
 
-POLL_S = 0.5
+POLL_S, _SHORT_POLL_S = 0.5, 0.125
 _MOST_MESSAGES = 16
 _RECOMMIT_S = 3600.0  # Kafka forgets the offsets of a group that has been silent for a week.
 _BROKER_CHECK_S = 10.0
@@ -133,7 +133,7 @@ class Consumer(Generic[Content]):
     def _fetch(self, wait_s: float) -> dict[TopicPartition, list[Any]]:
         records = {}
         try:
-            records = self._consumer.poll(round(1000 * wait_s), _MOST_MESSAGES)
+            records = self._poll_until_stopped(wait_s)
         except errors.NoOffsetForPartitionError as error:
             for partition in error.args[0]:
                 self._consumer.seek(partition, 0)
@@ -148,6 +148,15 @@ class Consumer(Generic[Content]):
             self._kafka.ends(STATE)  # A poll cannot tell a quiet topic from a broker that is away, but this can.
             self._heard_at = time.monotonic()
         return records
+
+    def _poll_until_stopped(self, wait_s: float) -> dict[TopicPartition, list[Any]]:
+        """A poll cannot be interrupted, so this makes short ones, and a service ends soon after it is told to."""
+        deadline = time.monotonic() + wait_s
+        while True:
+            records = self._consumer.poll(round(1000 * min(wait_s, _SHORT_POLL_S)), _MOST_MESSAGES)
+            wait_s = deadline - time.monotonic()
+            if records or wait_s <= 0 or self._kafka.stop.is_set():
+                return dict(records)
 
     def _pass_expired(self, partition: TopicPartition, offset: int) -> None:
         place, beginning = describe_place(partition, offset), self._kafka.beginning(partition)
