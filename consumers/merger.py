@@ -27,7 +27,7 @@ from sifter.pipeline.windows import NO_POINTS, Window
 from sifter.scoring.bundle import Bundle
 from sifter.spec.run import RunSpec
 from sifter.store import offsets, provisional
-from sifter.store.books import count_lost
+from sifter.store.tallies import tally
 from sifter.store.writer import StoreWriter
 from sifter.stream.batches import Candidates, Entry
 from sifter.stream.chunks import REPLAY_MARK
@@ -118,13 +118,14 @@ class Merger:
             self._waiting = provisional.count(self._connection)
         if self._consumer.commit_is_due:
             self.commit()
+        skipped = [*skipped, *merged.skipped, *written_off]
         return merged._replace(
             taken=taken,
             held=self._waiting,
             lag=self._consumer.lag_in(self._topics[SCORES].partitions + self._topics[VOTES].partitions),
             busy_s=busy_s,
-            skipped=[*skipped, *merged.skipped, *written_off],
-            lost=count_lost(self._connection) if skipped or written_off or is_time_to_check else None,
+            skipped=skipped,
+            tally=tally(self._connection) if is_time_to_check or any(file.is_lost for file in skipped) else None,
         )
 
     def _settle_manifests(self) -> list[Entry]:

@@ -240,14 +240,16 @@ tests:
   - name: one new source and its confirmation are announced, and a restart announces nothing
     interval: 1m
     input_series:
-      - series: 'sifter_new_sources_total{job="sifter"}'
-        values: 0x4 1x30 0x20
-      - series: 'sifter_confirmations_total{job="sifter"}'
-        values: 0x9 1x25 0x20
+      - series: 'sifter_new_sources{job="sifter"}'
+        values: 0x4 1x20 stale _x60 1x20
+      - series: 'sifter_confirmed_sources{job="sifter"}'
+        values: 0x9 1x15 stale _x60 1x20
     alert_rule_test:
       - {eval_time: 4m, alertname: SifterNewSource, exp_alerts: []}
       - {eval_time: 6m, alertname: SifterSourceConfirmed, exp_alerts: []}
-      - {eval_time: 38m, alertname: SifterNewSource, exp_alerts: []}
+      - {eval_time: 22m, alertname: SifterNewSource, exp_alerts: []}
+      - {eval_time: 90m, alertname: SifterNewSource, exp_alerts: []}
+      - {eval_time: 90m, alertname: SifterSourceConfirmed, exp_alerts: []}
       - eval_time: 6m
         alertname: SifterNewSource
         exp_alerts:
@@ -260,8 +262,27 @@ tests:
         exp_alerts:
           - exp_labels: {job: sifter, severity: warning}
             exp_annotations:
-              summary: A new source has been found again in an independent observation
+              summary: A new source has been seen again on another night
               action: Open sifter review, and plan its follow-up.
+
+  - name: a source that was found while Prometheus could not see it is announced afterwards
+    interval: 1m
+    input_series:
+      - series: 'sifter_new_sources{job="sifter-restarted"}'
+        values: 3x20 stale _x60 4x20
+      - series: 'sifter_new_sources{job="sifter-begun"}'
+        values: _x82 1x20
+    alert_rule_test:
+      - eval_time: 85m
+        alertname: SifterNewSource
+        exp_alerts:
+          - exp_labels: {job: sifter-restarted, severity: info}
+            exp_annotations: &new_source
+              summary: A source that is neither a known pulsar nor interference has appeared
+              action: Open sifter review, or read the top of sources.csv.
+          - exp_labels: {job: sifter-begun, severity: info}
+            exp_annotations: *new_source
+      - {eval_time: 100m, alertname: SifterNewSource, exp_alerts: []}
 
   - name: a beam that misses its shadows is insensitive; one that finds them, or has few, is not
     interval: 1m

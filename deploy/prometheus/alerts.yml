@@ -85,8 +85,11 @@ groups:
 
   - name: sifter-discoveries
     rules:
+      # These totals are the store's, so what was found as a service stopped is announced after its next start.
       - alert: SifterNewSource
-        expr: sum by (job) (increase(sifter_new_sources_total[15m])) > 0
+        expr: |
+          sifter_new_sources
+            > (last_over_time(sifter_new_sources[7d] offset 15m) or 0 * sifter_new_sources)
         labels:
           severity: info
         annotations:
@@ -94,11 +97,13 @@ groups:
           action: Open sifter review, or read the top of sources.csv.
 
       - alert: SifterSourceConfirmed
-        expr: sum by (job) (increase(sifter_confirmations_total[15m])) > 0
+        expr: |
+          sifter_confirmed_sources
+            > (last_over_time(sifter_confirmed_sources[7d] offset 15m) or 0 * sifter_confirmed_sources)
         labels:
           severity: warning
         annotations:
-          summary: A new source has been found again in an independent observation
+          summary: A new source has been seen again on another night
           action: Open sifter review, and plan its follow-up.
 
   - name: sifter-science

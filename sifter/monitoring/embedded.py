@@ -49,6 +49,12 @@ class EmbeddedRounds:
         self._clustered(given=count)
         self._observe(MERGE, Round(count, count, busy_s=busy_s, stored=kept, replayed=REPLAY_MARK in stream))
 
+    def updating_tables(self) -> None:
+        self._observe(MERGE, Round(updates_tables=True))
+
+    def tallied(self, tally: tuple[int, int, int]) -> None:
+        self._observe(MERGE, Round(tally=tally))
+
     def _clustered(self, taken: int = 0, given: int = 0, busy_s: float = 0.0) -> None:
         self._held += taken - given
         self._observe(CLUSTER, Round(taken, given, self._held, 0, busy_s, self._workers, windows=self.open_windows))

@@ -14,6 +14,7 @@ from sifter.monitoring.categories import latencies_s
 from sifter.monitoring.rounds import Round
 
 _MARK_S, _MARKS = 5.0, 24  # Rates are over the last two minutes, which hold several units at FAST's rate.
+_LONGEST_UPDATE_S = 1800.0  # After a new catalogue, an update of the tables goes through every candidate of the season.
 
 
 @dataclass
@@ -34,13 +35,20 @@ class Health:
         self.service, self.model = service, model
         self._stuck_s, self._clock, self._lock = stuck_s, clock, threading.Lock()
         self._stages: dict[str, _Stage] = {}
-        self._round_at = clock()
+        self._round_at, self._is_updating = clock(), False
         self._latency_s: float | None = None
 
     def observe(self, name: str, done: Round) -> None:
         with self._lock:
+            last_round_at = self._round_at
             now = self._round_at = self._clock()
+            if self._is_updating:  # The time spent on the tables does not count against work that waits.
+                for waiting in self._stages.values():
+                    waiting.free_at += now - last_round_at
+            self._is_updating = done.updates_tables
             stage = self._stages.get(name) or self._stages.setdefault(name, _Stage(now))
+            if done.updates_tables:
+                return
             if not stage.marks or now - stage.marks[-1][0] >= _MARK_S:
                 stage.marks.append((now, stage.given, stage.busy_s))
             if done.moved or done.lag < stage.last.lag or not (done.lag or done.awaits_answer):
@@ -59,7 +67,7 @@ class Health:
         """Why it is stuck, if it is. Having nothing to do is no fault."""
         with self._lock:
             now = self._clock()
-            if now - self._round_at > self._stuck_s:
+            if now - self._round_at > max(self._stuck_s, _LONGEST_UPDATE_S * self._is_updating):
                 return f"no round of work has ended for {now - self._round_at:.0f} s"
             for name, stage in self._stages.items():
                 if stage.last.fault:

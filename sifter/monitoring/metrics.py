@@ -21,6 +21,11 @@ _STAGE_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 
 _LATENCY_S = (0.5, 1, 2, 5, 10, 15, 20, 30, 45, 60, 90, 120, 180, 300, 600, 1800, 3600, 14400)
 _SCORES = (1e-6, 1e-5, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9, 0.99, 1)
 _SCORE_COLUMNS = {"merged": "score", "cnn": "cnn_score", "cluster": "cluster_score"}
+_TOTALS = {
+    "sifter_lost_files": "Files that were seen and will get no verdict.",
+    "sifter_new_sources": "Sources in the result folder that may be discoveries.",
+    "sifter_confirmed_sources": "New sources that were seen again on another night.",
+}
 
 
 class ServiceMetrics:
@@ -56,6 +61,8 @@ class ServiceMetrics:
         self._started: set[str] = set()
 
     def observe(self, stage: str, done: Round) -> None:
+        if done.updates_tables:
+            return
         self._taken.labels(stage).inc(done.taken)
         self._given.labels(stage).inc(done.given)
         self._held.labels(stage).set(done.held)
@@ -94,9 +101,6 @@ class _Results:
         self._verdicts = counter("sifter_verdicts_total", "Verdicts stored.", "verdict", VERDICTS)
         self._quarantined = counter("sifter_quarantined_total", "Files quarantined.", "cause", categories.CAUSES)
         self._duplicates = Counter("sifter_duplicates_total", "Files that were seen before.", registry=registry)
-        self._lost = Gauge("sifter_lost_files", "Files that were seen and will get no verdict.", registry=registry)
-        self._new_sources = Counter("sifter_new_sources_total", "Sources that may be discoveries.", registry=registry)
-        self._confirmations = Counter("sifter_confirmations_total", "New sources found again.", registry=registry)
         self._outliers = Counter("sifter_outliers_total", "Candidates in no cluster.", registry=registry)
         self._beam = counter("sifter_beam_candidates_total", "Verdicts stored, by beam.", "beam")
         self._beam_accepts = counter("sifter_beam_accepts_total", "Accepts stored, by beam.", "beam")
@@ -112,13 +116,18 @@ class _Results:
         self._latency = ArrayHistogram(
             "sifter_verdict_latency_seconds", "From a file's reading to its stored verdict.", _LATENCY_S, registry
         )
+        self._registry = registry
         self._beams: set[float] = set()
 
+    @cached_property
+    def _totals(self) -> list[Gauge]:
+        """They appear only once the store has been read, since a rise from a false 0 would be announced."""
+        return [Gauge(name, text, registry=self._registry) for name, text in _TOTALS.items()]
+
     def observe(self, done: Round) -> None:
-        self._new_sources.inc(done.new_sources)
-        self._confirmations.inc(done.confirmations)
-        if done.lost is not None:
-            self._lost.set(done.lost)
+        if done.tally:
+            for gauge, total in zip(self._totals, done.tally, strict=True):
+                gauge.set(total)
         for file in (file for file in done.skipped if not file.is_lost and not file.is_moved):
             (self._duplicates if file.id else self._quarantined.labels(categories.cause_of(file.reason))).inc()
         if not done.stored:

@@ -27,9 +27,10 @@ class Round(NamedTuple):
     stored: Candidates | None = None  # The candidates whose verdicts were stored.
     replayed: bool = False  # Whether those come from a replay, and so were first read long ago.
     fault: str | None = None  # What keeps the stage from its work, such as an input folder that is gone.
-    lost: int | None = None  # How many files the store counts as lost, if that has just been counted.
-    new_sources: int = 0  # The sources that have just appeared, and are neither known pulsars nor interference.
-    confirmations: int = 0  # The new sources that an independent observation has just found again.
+    tally: tuple[int, int, int] | None = (
+        None  # The store's lost files, new sources and confirmed ones, if just counted.
+    )
+    updates_tables: bool = False  # Whether the stage now turns to the tables, so that its next round may be late.
 
     @property
     def moved(self) -> bool:

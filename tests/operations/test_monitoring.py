@@ -113,6 +113,29 @@ def test_a_service_is_stuck_when_work_stands_still_but_not_when_it_has_none(done
     assert health.report()["state"] == "ok"
 
 
+def test_a_long_update_of_the_tables_is_no_fault_but_an_endless_one_is():
+    now = 0
+    health = Health("merger", "model", 60, lambda: now)
+    health.observe(MERGE, Round(lag=5))
+    health.observe(MERGE, Round(updates_tables=True))
+    now = 1000
+    assert health.fault() is None
+    assert health.report()["stages"][MERGE]["lag"] == 5
+    health.observe(MERGE, Round(lag=9))
+    assert health.fault() is None
+    health.observe(MERGE, Round(updates_tables=True))
+    now = 3000
+    assert "no round of work has ended for 2000 s" in health.fault()
+
+
+def test_the_stores_totals_are_not_shown_before_they_are_known():
+    metrics = ServiceMetrics(Health("merger", "model", 60))
+    metrics.observe(MERGE, Round())
+    assert metrics.registry.get_sample_value("sifter_new_sources") is None
+    metrics.observe(MERGE, Round(tally=(0, 3, 1)))
+    assert [metrics.registry.get_sample_value(f"sifter_{kind}_sources") for kind in ("new", "confirmed")] == [3, 1]
+
+
 def test_rates_and_busy_shares_are_of_the_recent_past():
     now = 0
     health = Health("scorer", "model", 60, lambda: now)
@@ -192,7 +215,7 @@ def test_shadows_count_by_beam_and_moved_or_lost_files_are_no_duplicates_or_quar
     unit.entries[:] = [e._replace(shadow=s) for e, s in zip(unit.entries, [True, False, None, None, True], strict=True)]
     unit["outcomes"]["verdict"][4] = "accept"
     file, metrics = unit.entries[0], ServiceMetrics(Health("merger", "model", 60))
-    metrics.observe(MERGE, Round(stored=unit, skipped=[file.as_lost("gone"), file.as_moved(b"/old")], lost=1))
+    metrics.observe(MERGE, Round(stored=unit, skipped=[file.as_lost("gone"), file.as_moved(b"/old")], tally=(1, 0, 0)))
     metrics.observe(MERGE, Round(stored=unit, replayed=True))
     text = generate_latest(metrics.registry).decode()
     names = ("sifter_beam_shadows_total", "sifter_beam_shadows_recovered_total")
@@ -203,7 +226,7 @@ def test_shadows_count_by_beam_and_moved_or_lost_files_are_no_duplicates_or_quar
 
 def test_the_docs_list_every_metric_and_the_alerts_use_no_other():
     metrics = ServiceMetrics(Health("embedded", "model", 60))
-    metrics.observe(MERGE, Round())
+    metrics.observe(MERGE, Round(tally=(0, 0, 0)))
     names = set(re.findall(r"# TYPE (\w+)", generate_latest(metrics.registry).decode()))
     names = {name for name in names if not name.startswith("sifter_process_")}
     assert set(re.findall(r"`(sifter_\w+)`", (ROOT / "docs/operations.md").read_text())) == names
