@@ -3,10 +3,12 @@
 from pathlib import Path
 
 import numpy as np
+from made_files import made_records
 
 from sifter.clustering.votes import VOTE
 from sifter.pipeline import embedded
 from sifter.producers.protocol import InputCounts, Producer
+from sifter.scoring.verdicts import OUTCOME
 from sifter.spec.run import Input, Results, RunSpec
 from sifter.store.knowledge import read_knowledge_files, save_knowledge
 from sifter.stream.batches import Candidates
@@ -46,6 +48,12 @@ def judged(entries, records, points, clusters, outcomes):
     for row in np.flatnonzero(outcomes["verdict_reason"] == ""):
         outcomes["verdict_reason"][row] = reasons[outcomes["verdict"][row]]
     return Candidates(entries, {"records": records, "points": points, "second_votes": votes, "outcomes": outcomes})
+
+
+def unit_of(entries, verdict="reject"):
+    outcomes = np.zeros(len(entries), OUTCOME)
+    outcomes["verdict"] = verdict
+    return judged(entries, made_records(1).repeat(len(entries)), np.zeros((len(entries), 2)), 0, outcomes)
 
 
 def store_unit(store, stream, unit, candidates):

@@ -42,6 +42,7 @@ def sift(
     catalogs: Iterable[PathLike] = (),
     birdies: Iterable[PathLike] = (),
     pointings: PathLike | None = None,
+    beam_width: str | None = None,
 ) -> Sifted:
     """Sift files and folders, as `sifter run` does.
 
@@ -56,6 +57,7 @@ def sift(
             catalogs=tuple(map(Path, catalogs)),
             birdies=tuple(map(Path, birdies)),
             pointings=Path(pointings) if pointings else None,
+            beam_width=beam_width,
         )
         counts = embedded.sift(RunSpec(Input(named, workers=workers), results=destination), bundle)
         with connect(Path(folder)) as connection:

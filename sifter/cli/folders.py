@@ -35,19 +35,17 @@ def regroup(
 
     Each option replaces the files of its kind that DIR had. Verdicts and labels do not change.
     """
-    from sifter.base.errors import SifterError
     from sifter.cli.display import print_summary
     from sifter.store.database import connect, sole_writer
     from sifter.store.knowledge import read_knowledge_files, save_knowledge
-    from sifter.store.missing import describe_missing
-    from sifter.store.writer import write_tables
+    from sifter.store.tables import refuse_missing_verdicts, write_tables
 
-    with connect(folder) as connection, sole_writer(folder):
-        missing = describe_missing(connection, folder)
-        if missing:
-            raise SifterError(missing)
-        save_knowledge(folder, read_knowledge_files(folder, catalog or (), birdies or (), pointings, beam_width))
-        write_tables(connection, folder)
+    with connect(folder) as connection:  # Opening it to write would make a store where there is none.
+        refuse_missing_verdicts(connection, folder)
+    knowledge = read_knowledge_files(folder, catalog or (), birdies or (), pointings, beam_width)
+    with sole_writer(folder), connect(folder, write=True) as connection:
+        save_knowledge(folder, knowledge)
+        write_tables(connection, folder, afresh=True)
     print_summary(folder)
 
 

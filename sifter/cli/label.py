@@ -40,7 +40,7 @@ def label(
     status is then 3.
     """
     from sifter.store.database import connect, sole_writer
-    from sifter.store.reports import write_reports
+    from sifter.store.tables import write_tables
 
     unmatched = 0
     if words and as_class is not None and not files:
@@ -51,7 +51,7 @@ def label(
         raise typer.BadParameter("give either candidates and --as CLASS, or --from FILE")
     # A run that holds the folder writes the tables itself.
     with suppress(SifterError), sole_writer(folder), connect(folder) as connection:
-        write_reports(connection, folder)
+        write_tables(connection, folder)
     if unmatched:
         raise typer.Exit(EXIT_QUARANTINED)
 

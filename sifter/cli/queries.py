@@ -22,7 +22,7 @@ def diff(
 ) -> None:
     """Show what changed between two result folders, lost accepts first."""
     from sifter.store.differences import Change, compare
-    from sifter.store.reports import write_sheet
+    from sifter.store.sheets import write_sheet
 
     with compare(old, new) as comparison:
         (shared, largest), models = comparison.shared(), comparison.models()

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from sifter.cli.options import Birdies, Catalogs, Folder, Pointings
+from sifter.cli.options import BeamWidth, Birdies, Catalogs, Folder, Pointings
 
 _PORT = 8642
 
@@ -25,6 +25,7 @@ def review(
     catalog: Catalogs = None,
     birdies: Birdies = None,
     pointings: Pointings = None,
+    beam_width: BeamWidth = None,
 ) -> None:
     """Review and label DIR's sources in a web page, during a run or after it."""
     import threading
@@ -38,8 +39,8 @@ def review(
 
     name = reviewer_or_login(reviewer)
     with connect(folder):
-        is_given = catalog or birdies or pointings
-        knowledge = read_knowledge_files(folder, catalog or (), birdies or (), pointings) if is_given else {}
+        given = catalog or (), birdies or (), pointings, beam_width
+        knowledge = read_knowledge_files(folder, *given) if any(given) else {}
     access = Access.for_host(host)
     with listen(host, _PORT if port is None else port, or_next=port is None) as listener, suppress(KeyboardInterrupt):
         save_knowledge(folder, knowledge)

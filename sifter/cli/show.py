@@ -9,7 +9,7 @@ import typer
 
 from sifter.base.errors import SifterError
 from sifter.base.text import plain
-from sifter.cli.options import Catalogs, Model
+from sifter.cli.options import BeamWidth, Catalogs, Model
 
 if TYPE_CHECKING:
     from sifter.review.discovery import Discovery
@@ -27,6 +27,7 @@ def show(
     par: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the starting .par file too.")] = None,
     model: Model = None,
     catalog: Catalogs = None,
+    beam_width: BeamWidth = None,
     as_filed: Annotated[
         bool, typer.Option("--as-filed", help="Show the file's own fold, neither cleaned nor refined.")
     ] = False,
@@ -44,12 +45,12 @@ def show(
         raise typer.BadParameter("give one file or id, and at most one result folder")
     if out and out.suffix.lower() != ".png":
         raise typer.BadParameter("--out names a .png file")
-    if folders and (model or catalog):
-        raise typer.BadParameter("--model and --catalog are for a file alone: DIR has its own")
+    if folders and (model or catalog or beam_width):
+        raise typer.BadParameter("--model, --catalog and --beam-width are for a file alone: DIR has its own")
     dossier, found = (
         _look_up(Path(*folders), target, as_filed)
         if folders or not os.path.lexists(target)
-        else _sift_alone(target, model, catalog, as_filed)
+        else _sift_alone(target, model, catalog, beam_width, as_filed)
     )
     name = "".join(c if c.isalnum() or c in "._+-" else "_" for c in dossier.name)[:60]
     out = out or Path(f"{name}{'.as-filed' * as_filed}.sifter.png")
@@ -69,7 +70,7 @@ def show(
 
 
 def _sift_alone(
-    path: str, model: Path | None, catalog: list[Path] | None, as_filed: bool
+    path: str, model: Path | None, catalog: list[Path] | None, beam_width: str | None, as_filed: bool
 ) -> "tuple[Dossier, Discovery]":
     from tempfile import TemporaryDirectory
 
@@ -80,7 +81,7 @@ def _sift_alone(
     except SifterError as error:
         raise SifterError(f"{plain(path)}: {error}") from None
     with TemporaryDirectory() as folder:
-        sift(path, folder, model=model, workers=1, catalogs=catalog or ())
+        sift(path, folder, model=model, workers=1, catalogs=catalog or (), beam_width=beam_width)
         return _look_up(Path(folder), identity, as_filed)
 
 

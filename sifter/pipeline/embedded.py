@@ -15,6 +15,7 @@ from sifter.base.workers import Workers
 from sifter.monitoring.embedded import EmbeddedRounds, monitor_embedded_run
 from sifter.pipeline import stages
 from sifter.pipeline.results import ResultFolder, commit_unit
+from sifter.pipeline.upkeep import Upkeep
 from sifter.pipeline.windows import Rows, VotedUnit, Window, WindowAssembler, WindowVotes
 from sifter.producers.choice import open_producer
 from sifter.producers.intake import Checkpoint, Intake
@@ -26,6 +27,7 @@ from sifter.spec.run import RunSpec
 from sifter.store import provisional
 from sifter.store.checkpoint import StoreCheckpoint
 from sifter.store.database import JOURNAL
+from sifter.store.tallies import tally
 from sifter.store.writer import StoreWriter
 from sifter.stream.batches import Batch, Candidates, Unread
 from sifter.stream.chunks import Chunk
@@ -58,6 +60,7 @@ def sift(
             batches = run.read_score_and_fuse(found, producer, on_progress)
             chunks = intake.cut(batches)
             chunks = run.record(chunks)
+            chunks = run.keep_up(chunks)
             for stream, unit in run.vote(chunks):
                 run.merge_and_store(stream, unit)
                 checkpoint.acknowledge_unit(stream, unit.number)
@@ -124,6 +127,8 @@ def _examine(tools: _Tools, found: Unread | Batch) -> _Examined:
     """Three stages are one task, so that the records cross between processes only once."""
     started = time.monotonic()
     batch, read = tools.reader.read(found), time.monotonic()
+    if not batch.candidates:
+        return _Examined(batch, read - started, 0.0, 0.0)
     log_odds, scored = stages.score(tools.bundle, batch.candidates["records"]), time.monotonic()
     points, fused = stages.fuse(tools.bundle, batch.candidates["records"]), time.monotonic()
     candidates = batch.candidates.adding({"cnn_log_odds": log_odds, "points": points})
@@ -142,6 +147,7 @@ class _Run:
         self, spec: RunSpec, bundle: Bundle, store: StoreWriter, pool: Workers[_Tools], rounds: EmbeddedRounds
     ) -> None:
         self._spec, self._bundle, self._store, self._pool, self._rounds = spec, bundle, store, pool, rounds
+        self._upkeep = Upkeep(store)
         self._assemblers: dict[str, WindowAssembler[Candidates]] = {}
         self._voting: deque[tuple[str, Future[tuple[WindowVotes, float]]]] = deque()  # Each has its stream's name.
 
@@ -150,7 +156,7 @@ class _Run:
     ) -> Iterator[Batch | Idle]:
         self._rounds.idle()
         for examined in self._pool.map_live(_examine, found):
-            self._rounds.input_fault = producer.fault
+            self._rounds.input_fault = producer.fault or self._upkeep.fault
             if examined is IDLE:
                 self._rounds.idle()
                 yield IDLE
@@ -188,6 +194,16 @@ class _Run:
             return chunk
         examined = self._pool.submit(_examine, Batch(chunk.candidates)).result()
         return chunk._replace(candidates=examined.batch.candidates)
+
+    def keep_up(self, chunks: Iterable[Chunk | Idle]) -> Iterator[Chunk | Idle]:
+        """Keep the tables current between chunks, and while the input is idle."""
+        self._rounds.tallied(tally(self._store.connection))
+        for chunk in chunks:
+            if self._upkeep.is_due():
+                self._rounds.updating_tables()
+                self._upkeep.update()
+                self._rounds.tallied(tally(self._store.connection))
+            yield chunk
 
     def vote(self, chunks: Iterable[Chunk | Idle]) -> Iterator[tuple[str, VotedUnit[Candidates]]]:
         """Cluster the windows on the workers. Gives each unit, with its stream's name, once it has both its votes."""

@@ -17,7 +17,9 @@ from sifter.sources.birdies import format_zaplist
 from sifter.store import results
 from sifter.store.database import Connection, connect
 from sifter.store.labels import Label
-from sifter.store.reports import SOURCES_CSV, VERDICTS_CSV, SourceRow, write_sheet, write_verdicts
+from sifter.store.ranked_table import VERDICTS_CSV, write_verdicts
+from sifter.store.reports import SOURCES_CSV, SourceRow
+from sifter.store.sheets import write_sheet
 from sifter.store.sources import snapshot
 
 _LABELS_CSV = "labels.csv"

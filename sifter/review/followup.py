@@ -25,8 +25,8 @@ from sifter.store.candidates import Stored
 from sifter.store.database import Connection
 from sifter.store.labels import Label, by_source, tiered_folds
 from sifter.store.notes import Note, notes_by_source
-from sifter.store.reports import write_sheet
 from sifter.store.review_order import in_review_order
+from sifter.store.sheets import write_sheet
 from sifter.store.sources import Listed
 
 _FOLLOWUP_CSV, _PERIODS_CSV, _PARS = "followup.csv", "periods.csv", "par"

@@ -16,7 +16,7 @@ from sifter.base.log import event
 from sifter.store.database import Connection
 from sifter.store.files import add_files
 from sifter.store.properties import TABLE_CHECKED, get_property, set_property
-from sifter.store.reports import VERDICTS_CSV
+from sifter.store.ranked_table import VERDICTS_CSV
 from sifter.stream.batches import LOST, Entry
 
 log = logging.getLogger(__name__)

@@ -16,8 +16,8 @@ from sifter.store.handover import count_earlier_verdicts
 from sifter.store.nights import Night, find_night
 from sifter.store.problems import describe_losses, find_damage
 from sifter.store.properties import MODEL, get_property
-from sifter.store.reports import QUARANTINE_CSV, SOURCES_CSV, VERDICTS_CSV
 from sifter.store.shadows import RECENT, Sensitivity, sensitivity
+from sifter.store.tables import TABLES, stale_tables
 from sifter.stream.batches import LOST
 
 
@@ -105,8 +105,8 @@ def _verdicts(connection: Connection, night: Night | None) -> Verdicts:
 
 
 def _tables(connection: Connection, folder: Path) -> list[Table]:
-    stale, tables = [], []
-    for name in (VERDICTS_CSV, SOURCES_CSV, QUARANTINE_CSV):
+    stale, tables = stale_tables(connection, folder), []
+    for name in TABLES:
         try:
             tables.append(Table(name, max(time.time() - (folder / name).stat().st_mtime, 0), name in stale))
         except OSError:

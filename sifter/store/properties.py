@@ -13,6 +13,7 @@ REJUDGED_AFTER = "rejudged after"  # While `sifter rejudge` is unfinished, the l
 SEARCHED_TO = "searched to"  # The last candidate whose `.cands` has been looked for.
 MOVES = "moves"  # How often a candidate has followed its file to another path.
 TABLE_CHECKED = "table checked"  # The size and time of `verdicts.csv` when the store was last known to hold all of it.
+TABLES_FROM = "tables from"  # The state of the labels and of the quarantine when the tables were last written.
 KAFKA_NAME = "name"  # The prefix of the topics that `sifter run --kafka` uses for this folder.
 
 

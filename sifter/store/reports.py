@@ -17,14 +17,11 @@ from sifter.store.ranked_table import (
     lacks_verdicts,
     outdate_ranked_table,
     update_ranked_table,
-    write_verdicts,
 )
 from sifter.store.review_order import in_review_order
 from sifter.store.searches import take_in_searches
 from sifter.store.sheets import write_sheet
 from sifter.store.sources import Grouping, SourceCounts, stamp, update_sources
-
-__all__ = ["VERDICTS_CSV", "write_sheet", "write_verdicts"]
 
 QUARANTINE_CSV = "quarantine.csv"
 SOURCES_CSV = "sources.csv"

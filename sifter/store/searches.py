@@ -51,6 +51,12 @@ def take_in_searches(connection: sqlite3.Connection) -> bool:
     return found > 0
 
 
+def has_awaited_come(connection: sqlite3.Connection) -> bool:
+    """Whether a `.cands` has changed since it failed to describe some candidates."""
+    awaited = connection.execute("SELECT * FROM awaited_cands").fetchall()
+    return any(_stamp(path) != stamp for path, stamp, *_ in awaited)
+
+
 def _look_up(connection: sqlite3.Connection, first: int, last: int) -> int:
     """Returns how many of the candidates with these numbers were found in a `.cands`. The others' are awaited."""
     found, cands_path, stamp, cands = 0, "", "", None

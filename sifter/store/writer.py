@@ -9,15 +9,16 @@ from pathlib import Path
 import numpy as np
 
 from sifter.base.arrays import Floats, Records
+from sifter.base.errors import Restart
 from sifter.reduction.record import EVIDENCE, SCALARS, is_from_table
 from sifter.scoring.verdicts import OUTCOME, REJECT, VERDICTS
-from sifter.store import files
-from sifter.store.database import Connection, connect
+from sifter.store import files, tables
+from sifter.store.database import DATABASE, Connection, connect
 from sifter.store.handover import hand_over
-from sifter.store.missing import keep_missing_verdicts, note_table_checked
+from sifter.store.missing import keep_missing_verdicts
 from sifter.store.properties import FIRST_MODEL, MODEL, check_model, get_property, set_property
-from sifter.store.reports import write_reports
 from sifter.store.schema import DETAILS, WRITTEN_AS
+from sifter.store.searches import has_awaited_come
 from sifter.store.shadows import add_shadows
 from sifter.stream.batches import Candidates, Entry
 from sifter.stream.chunks import REPLAY_MARK
@@ -26,6 +27,7 @@ _SAMPLED_REJECTS = "00"  # Rejects whose id begins so, one in 256, keep their pl
 _PLACE = ("number", "id", "path", "stream", "unit", "position", "model", "telescope", "observation")
 _COLUMNS = (*_PLACE, *(OUTCOME.names or ()), *(WRITTEN_AS.get(name, name) for name in SCALARS), "one_subband")
 _INSERT = f"INSERT INTO candidates (shared_footing, {', '.join(_COLUMNS)}) VALUES (1{', ?' * len(_COLUMNS)})"
+_FOLLOWED_AT_ONCE = 1000  # At each update, so many candidates with copies are checked for a file that has gone.
 _HAS_BAND = EVIDENCE.index("has_band")
 _HALF_MAX = float(np.finfo(np.float16).max)
 
@@ -48,17 +50,13 @@ def open_writer(folder: Path, model: str, takes_over: bool = False) -> Iterator[
         yield StoreWriter(folder, connection, model)
 
 
-def write_tables(connection: Connection, folder: Path) -> None:
-    """Only the folder's sole writer calls this."""
-    write_reports(connection, folder)
-    note_table_checked(connection, folder)
-
-
 class StoreWriter:
     """Its changes take effect at the end of the caller's `transaction`."""
 
     def __init__(self, folder: Path, connection: Connection, model: str) -> None:
         self._folder, self.connection, self.model = folder, connection, model
+        self._followed_to = ""
+        self._file = _inode_and_size(folder / DATABASE)
 
     @property
     def first_model(self) -> str:
@@ -72,10 +70,26 @@ class StoreWriter:
         """Make commits outlast a power cut, for a caller that lets go of its own copy of what is stored."""
         self.connection.execute("PRAGMA synchronous = FULL")
 
+    def check_in_place(self) -> None:
+        """Raise if the store was removed or replaced, since what SQLite wrote from then on would reach nobody."""
+        (inode, size), now = self._file, _inode_and_size(self._folder / DATABASE)
+        if now[0] != inode or now[1] < size:  # A store never shrinks.
+            raise Restart(f"{self._folder / DATABASE} was removed or replaced during the run: start the run again")
+        self._file = now
+
     def write_tables(self) -> None:
+        """At a command's end."""
+        self.check_in_place()
         with self.transaction():
             files.follow_files(self.connection)
-        write_tables(self.connection, self._folder)
+        tables.write_tables(self.connection, self._folder)
+
+    def update_tables(self) -> None:
+        """During a run. Nothing is written if the tables are current."""
+        with self.transaction():
+            self._followed_to = files.follow_files(self.connection, self._followed_to, _FOLLOWED_AT_ONCE)
+        if tables.stale_tables(self.connection, self._folder) or has_awaited_come(self.connection):
+            tables.write_tables(self.connection, self._folder, at_end=False)
 
     def has_file(self, file: Entry) -> bool:
         """Whether this file, unchanged, has a verdict. A quarantined file has none, since its fault may have passed."""
@@ -186,6 +200,14 @@ class StoreWriter:
         self.connection.executemany(
             "INSERT INTO planes VALUES (?, ?)", ((first + i, records["planes"][i].tobytes()) for i in with_planes)
         )
+
+
+def _inode_and_size(path: Path) -> tuple[int | None, int]:
+    try:
+        status = path.stat()
+    except OSError:
+        return None, 0
+    return status.st_ino, status.st_size
 
 
 def _blobs(rows: Floats | Records) -> list[bytes]:

@@ -6,16 +6,15 @@ import shutil
 import sqlite3
 from contextlib import closing
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from made_files import made_records, pfd_bytes, synthetic_pfd
+from made_files import pfd_bytes, synthetic_pfd
 from streaming.rig import made_batch
 
 import sifter as package
-from driving import judged, store_unit
-from sifter.scoring.verdicts import OUTCOME, VERDICTS
+from driving import store_unit, unit_of
+from sifter.scoring.verdicts import VERDICTS
 from sifter.store.books import read_books
 from sifter.store.database import connect
 from sifter.store.journal import open_journal
@@ -30,12 +29,6 @@ RELEASED = SYNTHETIC.parent / "released/1"
 
 def status(folder, *options, code=0):
     return json.loads(sifter("status", folder, "--json", "--check", *options, status=code).stdout)
-
-
-def unit_of(entries, verdict="reject"):
-    outcomes = np.zeros(len(entries), OUTCOME)
-    outcomes["verdict"] = verdict
-    return judged(entries, made_records(1).repeat(len(entries)), np.zeros((len(entries), 2)), 0, outcomes)
 
 
 @pytest.fixture

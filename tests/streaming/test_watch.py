@@ -186,6 +186,8 @@ def test_a_watch_comes_through_what_operators_do_to_its_input(folds, start, tmp_
     staging.mkdir()  # rsync --delay-updates keeps its files here until it has them all.
     staged = [Path(shutil.copy(fold, staging)) for fold in folds[:3]]
     running.until(lambda: count(out, "candidates") == 3, "the staged files")
+    running.until(lambda: not any(table.is_stale for table in overview(out).tables), "the tables, in mid-run")
+    assert len(read_csv(out / "verdicts.csv")) == 3
     for place in (folder, staging, folder):
         staged = [path.rename(place / path.name) for path in staged]
         running.until(lambda now=staged: paths("candidates") == set(map(str, now)), "the candidates to follow")
