@@ -18,7 +18,7 @@ SIFTER = [sys.executable, "-m", "sifter"]
 BROKER = "127.0.0.1:19392"
 FILES = 15_000  # Of 1.17 MB, which 24 GB of memory can hold.
 REPEATS = 3
-SEED, _ARCHIVE_SEED = 2027, 20270102
+SEED, ARCHIVE_SEED = 2027, 20270102
 
 
 class Cost(NamedTuple):
@@ -78,7 +78,7 @@ def night_of_files(folder: Path, count: int, parts: int = 64, bands: int = 32, b
 def night_as_archive(folder: Path, count: int) -> Path:
     night = folder / f"{count}-archive"
     if not (night / "_truth.csv").exists():
-        measure("simulate", "--archive", night, "-n", count, "--seed", _ARCHIVE_SEED)
+        measure("simulate", "--archive", night, "-n", count, "--seed", ARCHIVE_SEED)
     return night
 
 

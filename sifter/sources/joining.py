@@ -21,6 +21,7 @@ _BINARY_BEAMS, _BINARY_CHANCE = 1.5, 0.02
 _FOLDS_COMPARED = 64  # So many of a group's brightest folds must fit the orbit.
 
 _FLOOD_SHARE = 2e-4  # The folds of one interferer agree in frequency to this share, and their own errors.
+_FLOOD_DM_SHARE = 0.1  # Its DM is no true dispersion, and so it is only steady to this share.
 _FLOOD_CHANCE, _ONE_NIGHT_FLOOD_CHANCE = 1e-5, 1e-3
 _FEWEST_PLACES = 3  # Two pulsars may agree by chance, so a flood is seen in at least so many square degrees.
 _SIDELOBE_RATIO = 3.0  # A pulsar is at least so many times brighter in the beam than it is from afar.
@@ -146,7 +147,7 @@ def join_floods(groups: list[Group]) -> list[Group]:
         if not is_free[first]:
             continue
         leader, alike = leaders[first], np.arange(starts[first], stops[first])
-        tolerance = leader["dm_error"] + leaders["dm_error"][alike]
+        tolerance = leader["dm_error"] + leaders["dm_error"][alike] + _FLOOD_DM_SHARE * abs(leader["dm"])
         agree, dm_chance = compare_dms(leader["dm"], leaders["dm"][alike], tolerance)
         joins = agree & is_free[alike] & (rows[alike] > rows[first])
         alike, apart_deg = alike[joins], sky.separation_deg(leaders["direction"][alike[joins]], leader["direction"])

@@ -55,6 +55,19 @@ def harmonic(parent, ratio, **values):
     return seen(float(parent["period_s"] * ratio), pulses=ratio.numerator, **place | shape | values)
 
 
+def scattered(count, period_s=None, verdict="reject", seed=0, **fixed):
+    """Along a drift scan, at any DM."""
+    rng = np.random.default_rng(seed)
+
+    def draw():
+        turn = rng.random() / 3
+        values = {"dm": 10 ** rng.uniform(0, 3), "ra_deg": 360 * turn, "mjd": 60000 + turn, "snr": 7, "duration_s": 25}
+        frequency_hz = 1 / period_s + rng.normal(0, 0.002) if period_s else 10 ** rng.uniform(-0.5, 3)
+        return seen(1 / frequency_hz, verdict, **values | fixed)
+
+    return [draw() for _ in range(count)]
+
+
 def detections(rows):
     columns = {name: np.array([row.get(name, index) for index, row in enumerate(rows)], float) for name in MEASURED}
     found = describe(columns)

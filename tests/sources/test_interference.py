@@ -1,21 +1,7 @@
-import numpy as np
 import pytest
-from sources.handmade import pulsar, queue, seen
+from sources.handmade import pulsar, queue, scattered, seen
 
 from sifter.sources.birdies import Birdie
-
-
-def scattered(count, period_s=None, verdict="reject", seed=0, **fixed):
-    """Along a drift scan, at any DM."""
-    rng = np.random.default_rng(seed)
-
-    def draw():
-        turn = rng.random() / 3
-        values = {"dm": 10 ** rng.uniform(0, 3), "ra_deg": 360 * turn, "mjd": 60000 + turn, "snr": 7, "duration_s": 25}
-        frequency_hz = 1 / period_s + rng.normal(0, 0.002) if period_s else 10 ** rng.uniform(-0.5, 3)
-        return seen(1 / frequency_hz, verdict, **values | fixed)
-
-    return [draw() for _ in range(count)]
 
 
 @pytest.fixture(scope="module")

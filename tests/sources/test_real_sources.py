@@ -1,3 +1,4 @@
+from collections import defaultdict
 from fractions import Fraction
 from pathlib import Path
 
@@ -67,3 +68,19 @@ def test_with_positions_shuffled_under_one_in_a_hundred_is_named(real_data, resu
         sources = queue_of(moved, known).sources
         named += sum(len(source.members) for source in sources if source.status == "known")
     assert named / shuffles / len(found) < 0.01
+
+
+def test_each_pulsar_of_a_real_search_is_one_source_and_its_mains_is_learnt(real_data, tmp_path):
+    sifter("run", real_data / "searched", "--out", tmp_path, "--catalog", real_data / "catalogue/psrcat.db")
+    verdicts, homes = verdicts_by_name(tmp_path), defaultdict(set)
+    for truth in read_csv(real_data / "searched/truth.csv"):
+        row = verdicts[truth["path"]]
+        if truth["label"] == "pulsar" and row["verdict"] != "reject":
+            homes[truth["pulsar"]].add((row["source_id"], row["known_pulsar"]))
+    assert [len(sources) for sources in homes.values()] == [1] * 27
+    assert {name for sources in homes.values() for _, name in sources} == {"", "J1807-0847", "J0953+0755"}
+    sources = {row["source_id"]: row for row in read_csv(tmp_path / "sources.csv")}
+    for binary in ("bin1", "tight"):
+        ((name, _),) = homes[binary]
+        assert (sources[name]["status"], sources[name]["confirmed"]) == ("new", "1")
+    assert any(row["interference"].startswith("50.0") for row in sources.values())
