@@ -4,15 +4,16 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from sifter.api.table import Table
 from sifter.base.text import printable
 from sifter.review.dossier import compile_dossier
 from sifter.review.selection import select
 from sifter.review.surroundings import load_surroundings
+from sifter.sources.history import Seen
 from sifter.store import results
-from sifter.store.candidates import Stored
+from sifter.store.candidates import Stored, numbered
 from sifter.store.database import Connection, connect
 from sifter.store.labels import Label
 from sifter.store.lookup import look_up
@@ -24,6 +25,28 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 PathLike = str | os.PathLike[str]
+
+
+class Detection(NamedTuple):
+    """An independent detection of a source, as the fold that stands for it. Unknown values are None."""
+
+    source_id: str
+    id: str
+    path: str
+    night: str | None
+    mjd: float | None
+    beam: int | None
+    period_s: float | None
+    dm: float | None
+    snr: float | None
+
+    def __repr__(self) -> str:
+        return f"<Detection of {self.source_id}: night {self.night}, beam {self.beam}, S/N {self.snr or 0:.1f}>"
+
+
+def _to_detection(source_id: str, seen: Seen, fold: Stored) -> Detection:
+    path = printable(fold.path)
+    return Detection(source_id, fold.id, path, seen.night, seen.mjd, seen.beam, fold.period_s, fold.dm, fold.snr)
 
 
 def open(folder: PathLike, *, night: str | None = None) -> "Folder":
@@ -49,6 +72,16 @@ class Folder:
         """The rows of `sources.csv`: the review queue."""
         with self._reading() as connection:
             return Table("sources", SourceRow, select(connection, self.path, self.night).source_rows(connection))
+
+    @property
+    def detections(self) -> Table[Detection]:
+        """Each source's independent detections, in order of time. Folds of the same data count once."""
+        with self._reading() as connection:
+            sources = current_grouping(connection, self.path).sources
+            seen = [(listed.id, one) for listed in sources for one in listed.source.history.detections]
+            seen = [(name, one) for name, one in seen if self.night in (None, one.night)]
+            folds = numbered(connection, (one.number for _, one in seen))
+        return Table("detections", Detection, (_to_detection(name, one, folds[one.number]) for name, one in seen))
 
     @property
     def candidates(self) -> Table[results.Result]:

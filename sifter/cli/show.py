@@ -14,6 +14,7 @@ from sifter.cli.options import BeamWidth, Catalogs, Model
 if TYPE_CHECKING:
     from sifter.review.discovery import Discovery
     from sifter.review.dossier import Dossier
+    from sifter.store.sources import Listed
 
 
 def show(
@@ -104,8 +105,6 @@ def _look_up(folder: Path, target: str, as_filed: bool) -> "tuple[Dossier, Disco
 
 
 def _print(dossier: "Dossier") -> None:
-    from sifter.review.explanation import describe_match
-
     candidate = dossier.candidate
     print(
         f"{dossier.name}\n{candidate.verdict}, score {candidate.score:.3f} (id {candidate.id}, model {candidate.model})"
@@ -115,15 +114,22 @@ def _print(dossier: "Dossier") -> None:
         print(f"  {' ' if in_favour is None else '+' if in_favour else '-'} {name}: {text}")
     print("\n" + "\n".join(f"{name:<14}{text}" for name, text in dossier.facts + dossier.refinement))
     if dossier.listed:
-        source = dossier.listed.source
-        fundamental = f", likely period {source.fundamental_s * 1e3:.9g} ms" if source.fundamental_s else ""
-        print(f"\nSource {dossier.listed.id}: {source.status}, {len(source.members):,} detected{fundamental}")
-        for match in source.matches:
-            print(f"  {'' if match.firm else 'Possibly '}{plain(match.name)}: {describe_match(match)}")
-        if source.reason:
-            print(f"  Birdie: {plain(source.reason)}")
+        _print_source(dossier.listed)
     if dossier.missing:
         print(f"\n{dossier.missing}")
+
+
+def _print_source(listed: "Listed") -> None:
+    from sifter.review.discovery_facts import history_facts
+    from sifter.review.explanation import describe_match
+
+    source = listed.source
+    folds = f"{len(source.members):,} fold{'s' * (len(source.members) != 1)}"
+    fundamental = f", likely period {source.fundamental_s * 1e3:.9g} ms" if source.fundamental_s else ""
+    print(f"\nSource {listed.id}: {source.status}, {folds}{fundamental}")
+    for match in source.matches:
+        print(f"  {'' if match.firm else 'Possibly '}{plain(match.name)}: {describe_match(match)}")
+    print("\n".join(f"  {name:<14}{text}" for name, text in history_facts(listed)))
 
 
 def _print_discovery(found: "Discovery") -> None:

@@ -30,7 +30,7 @@ from sifter.store.searches import search_of
 from sifter.store.sources import Listed, source_id
 
 _MOST_MEMBERS = 300  # Only so many of the brightest are used, since a flood of interference has thousands.
-_LEAST_SNR = 6.0  # A fainter member is a refold that shows nothing, unless the source has no better.
+_LEAST_SNR = 6.0  # A fainter member is a refold that shows nothing, unless it is one of the source's detections.
 _NEIGHBOURS = 3
 _USUAL_MHZ, _USUAL_DURATION_S, _USUAL_DUTY_CYCLE = 1400.0, 60.0, 0.1  # These stand in where a file has no value.
 _EARTH_SPIN = 1.6e-6  # The v/c of the Earth's rotation, which a correction to its centre leaves out.
@@ -76,11 +76,12 @@ def describe_discovery(
 ) -> Discovery:
     """`candidate` is the fold on show, and `listed` is its source if it has one."""
     name = listed.id if listed else source_id(candidate.id)
-    shown, folds = _gather_folds(connection, surroundings, candidate, listed)
+    independent = {seen.number for seen in listed.source.history.detections} if listed else {candidate.number}
+    shown, folds = _gather_folds(connection, surroundings, candidate, listed, independent)
     position, width_deg = _find_position(connection, surroundings, folds)
-    dm, dm_detections = _mean_dm(candidate, _independent(folds))
+    dm, dm_detections = _mean_dm(candidate, [it for it, _, _ in folds if it.number in independent])
     spins = sorted(filter(None, (_spin(fold, position) for fold in _one_a_stretch(folds))))
-    binary = timing.shows_orbit(spins)
+    binary = timing.shows_orbit(spins) or bool(listed and listed.source.binary)
     again = refold(candidate, name, _has_true_header(shown))
     galactic = sky.to_galactic(position.ra_deg, position.dec_deg) if position else None
     is_barycentric = candidate.period_bary_s is not None and (_has_true_header(shown) or not candidate.period_topo_s)
@@ -108,9 +109,12 @@ def describe_discovery(
 
 
 def _gather_folds(
-    connection: Connection, surroundings: Surroundings, candidate: Stored, listed: Listed | None
+    connection: Connection, surroundings: Surroundings, candidate: Stored, listed: Listed | None, independent: set[int]
 ) -> tuple[_Fold, list[_Fold]]:
-    """The fold on show, and those that show the same signal, brightest first."""
+    """The fold on show, and those that show the same signal, brightest first.
+
+    `independent` has the numbers of the source's independent detections.
+    """
     members = listed.source.members if listed else []
     own = next((member for member in members if member.number == candidate.number), None)
     members = members[:_MOST_MEMBERS]
@@ -125,7 +129,8 @@ def _gather_folds(
         for number, member in stored.items()
     }
     ranked = sorted(folds.values(), key=lambda fold: (-(fold.candidate.snr or 0), fold.candidate.id))
-    return folds[candidate.number], [fold for fold in ranked if (fold.candidate.snr or 0) >= _LEAST_SNR] or ranked[:1]
+    showing = [it for it in ranked if it.candidate.number in independent or (it.candidate.snr or 0) >= _LEAST_SNR]
+    return folds[candidate.number], showing or ranked[:1]
 
 
 def _find_position(
@@ -161,38 +166,23 @@ def _with_bands(folds: list[_Fold]) -> list[_Fold]:
     return [fold for fold in folds if not fold.candidate.time_series] or folds
 
 
-def _independent(folds: list[_Fold]) -> list[_Fold]:
-    """The brightest of the folds that share any data."""
-    kept: list[_Fold] = []
-    for fold in _with_bands(folds):
-        start_s, end_s = _span_s(fold.candidate)
-        spans_s = (_span_s(other.candidate) for other in kept if other.candidate.beam == fold.candidate.beam)
-        if not any(start_s < other_end_s and other_start_s < end_s for other_start_s, other_end_s in spans_s):
-            kept.append(fold)
-    return kept
-
-
 def _one_a_stretch(folds: list[_Fold]) -> list[_Fold]:
     """The brightest fold of each stretch of time. A whole observation and its halves are three stretches."""
     kept: dict[tuple[float, float], _Fold] = {}
     for fold in _with_bands(folds):
-        start_s, end_s = _span_s(fold.candidate)
-        slack_s = _SAME_DATA * (end_s - start_s)
+        start_s, length_s = (fold.candidate.mjd or 0.0) * 86400, _length_s(fold.candidate)
+        end_s, slack_s = start_s + length_s, _SAME_DATA * length_s
         if not any(abs(start_s - start) < slack_s and abs(end_s - end) < slack_s for start, end in kept):
             kept[start_s, end_s] = fold
     return list(kept.values())
 
 
-def _span_s(candidate: Stored) -> tuple[float, float]:
-    start_s = (candidate.mjd or 0.0) * 86400
-    return start_s, start_s + 0.99 * _length_s(candidate)  # Rounding must not make neighbouring segments overlap.
-
-
-def _mean_dm(candidate: Stored, independent: list[_Fold]) -> tuple[Measured | None, int]:
+def _mean_dm(candidate: Stored, independent: list[Stored]) -> tuple[Measured | None, int]:
     """The DM, and how many detections it is the mean of."""
     if candidate.dm is None:
         return None, 0
-    measured = [Measured(it.dm, it.dm_error) for it, _, _ in independent if it.dm is not None and it.dm_error]
+    with_bands = (it for it in independent if not it.time_series)
+    measured = [Measured(it.dm, it.dm_error) for it in with_bands if it.dm is not None and it.dm_error]
     mean = timing.weighted_mean(measured)
     if mean and abs(mean.value - candidate.dm) <= _DM_AGREEMENT * (candidate.dm_error or math.inf):
         return mean, len(measured)

@@ -1,5 +1,6 @@
 """A discovery's numbers as the page, the report and the terminal show them."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from sifter.store.database import Connection
 from sifter.store.sources import Listed
 
 _POOR_FIT = 4.0  # Above this reduced chi-squared, the user is told that the S/N values do not fit the beam.
+_MOST_LISTED = 8
 
 
 def discovery_payload(connection: Connection, folder: Path, candidate: Stored, listed: Listed | None) -> dict[str, Any]:
@@ -48,6 +50,28 @@ def discovery_facts(found: Discovery) -> Facts:
         "Distance": _distance(found),
     }
     return known(lines) + [("Nearby", describe_neighbour(neighbour)) for neighbour in found.neighbours]
+
+
+def history_facts(listed: Listed) -> Facts:
+    """When and where a source was seen, and what its folds and their company say of it."""
+    source, history = listed.source, listed.source.history
+    count = len(history.detections)
+    lines = {
+        "Detections": f"{count:,} independent{', confirmed on another night' * history.confirmed}",
+        "Nights": _first_and_last(history.nights),
+        "Beams": _first_and_last([str(beam) for beam in history.beams]),
+        "Evidence": source.evidence,
+        "Company": plain(source.reason),
+        "Earlier ids": _first_and_last(listed.earlier_ids),
+    }
+    return known(lines)
+
+
+def _first_and_last(names: Sequence[str]) -> str:
+    """A long list has its middle left out."""
+    if len(names) <= _MOST_LISTED:
+        return ", ".join(names)
+    return f"{', '.join(names[: _MOST_LISTED - 2])}, {len(names) - _MOST_LISTED + 1:,} more, and {names[-1]}"
 
 
 def why_no_par(found: Discovery) -> str:

@@ -53,7 +53,7 @@ def export(
                 lines = (f"{_one_line(row.path)} {row.score:.6f}\n" for row in selection.verdict_rows(connection))
                 yield write_lines(out / "clfresult.txt", lines)
             elif name == "zaplist":
-                birdies = (birdie[:2] for birdie in selection.grouping.learnt)
+                birdies = (birdie.to_zap() for birdie in selection.grouping.learnt)
                 yield write_lines(out / "learnt.zaplist", [format_zaplist(birdies)])
             elif name == "candyjar":
                 yield from write_candyjar(connection, selection, top, out, on_progress)

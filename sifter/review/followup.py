@@ -23,14 +23,14 @@ from sifter.sources.timing import Spin
 from sifter.store import candidates
 from sifter.store.candidates import Stored
 from sifter.store.database import Connection
-from sifter.store.labels import Label, by_source, tiered_folds
+from sifter.store.labels import Label, tiered_folds
 from sifter.store.notes import Note, notes_by_source
-from sifter.store.review_order import in_review_order
+from sifter.store.reports import SourceRow, source_rows
 from sifter.store.sheets import write_sheet
 from sifter.store.sources import Listed
 
 _FOLLOWUP_CSV, _PERIODS_CSV, _PARS = "followup.csv", "periods.csv", "par"
-_STEM = r"S[0-9a-f]{12}(-[0-9a-f]{12})?"
+_STEM = r"S[0-9a-f]{12,}(-[0-9a-f]{12})?"
 _OUR_FILES = {PLOTS: rf"{_STEM}(\.periods)?\.png", _PARS: rf"{_STEM}\.par"}
 
 
@@ -75,6 +75,14 @@ class Target(NamedTuple):
     period_plot: str | None
     prepfold_note: str | None
     notes: str | None
+    first_seen_mjd: float | None = None  # From here on, the columns are those of `sources.csv`.
+    last_seen_mjd: float | None = None
+    detections: int | None = None
+    nights: str | None = None
+    beams: str | None = None
+    confirmed: int | None = None
+    evidence: str | None = None
+    earlier_ids: str | None = None
 
 
 def write_followup(connection: Connection, selection: Selection, top: int, out: Path) -> Iterator[Path]:
@@ -83,11 +91,14 @@ def write_followup(connection: Connection, selection: Selection, top: int, out: 
 
     surroundings = load_surroundings(selection.folder)
     notes = notes_by_source(connection, selection.folder, selection.grouping)
+    sources = {row.source_id: row for row in source_rows(connection, selection.folder, selection.grouping)}
     targets: list[Target] = []
     spins: dict[str, list[Spin]] = {}
-    for row, (candidate, listed, labels) in enumerate(_choose(connection, selection, top), 1):
+    for row, (candidate, listed, labels) in enumerate(_choose(connection, selection, sources, top), 1):
         found = describe_discovery(connection, surroundings, candidate, listed)
         target = _describe(row, found, listed, labels, notes.get(listed.id if listed else candidate.id, []))
+        if listed:
+            target = target._replace(**{name: getattr(sources[listed.id], name) for name in Target._field_defaults})
         dossier = compile_dossier(connection, candidate, listed, surroundings.pointings)
         save_png(draw_candidate(dossier), out / target.plot)
         if target.period_plot:
@@ -105,14 +116,15 @@ def write_followup(connection: Connection, selection: Selection, top: int, out: 
 
 
 def _choose(
-    connection: Connection, selection: Selection, top: int
+    connection: Connection, selection: Selection, sources: dict[str, SourceRow], top: int
 ) -> Iterator[tuple[Stored, Listed | None, list[Label]]]:
-    """Each fold that anyone has put in tier 1, then tier 2; then the best of the `top` unlabelled sources."""
-    members, labelled = selection.grouping.by_member(), by_source(selection.labels)
+    """Each fold that anyone has put in tier 1, then tier 2; then the best of the `top` unlabelled sources.
+
+    `sources` is in the order of review, by id.
+    """
+    members, held = selection.grouping.by_member(), selection.source_ids
     unlabelled = (
-        listed.best.id
-        for listed in in_review_order(connection, selection.folder, selection.grouping).sources
-        if listed.id not in labelled and listed.source.status in (NEW, POSSIBLE) and selection.holds(listed)
+        row.id for name, row in sources.items() if name in held and not row.labels and row.status in (NEW, POSSIBLE)
     )
     chosen = tiered_folds(selection.labels)
     for identity in islice(unlabelled, min(top, len(members))):

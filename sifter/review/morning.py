@@ -8,14 +8,14 @@ from sifter.monitoring.categories import cause_of
 from sifter.review.selection import Selection
 from sifter.scoring.verdicts import Reason
 from sifter.sources.coverage import Span, find_gaps
-from sifter.sources.nights import night_of
+from sifter.sources.history import History
 from sifter.sources.queue import INTERFERENCE, KNOWN
 from sifter.store import candidates, night_summary
 from sifter.store.candidates import Stored
 from sifter.store.database import Connection
 from sifter.store.labels import by_source
 from sifter.store.night_summary import BeamNight
-from sifter.store.nights import Night, list_nights, select_night
+from sifter.store.nights import Night, list_nights, numbers_in, select_night
 from sifter.store.overview import overview
 from sifter.store.results import Quarantined
 from sifter.store.review_order import in_review_order
@@ -23,7 +23,6 @@ from sifter.store.shadows import Sensitivity, sensitivity
 from sifter.store.sources import Listed
 from sifter.stream.batches import LOST
 
-_MOST_MEMBERS = 200  # A source's best fold of the night is sought among so many of its brightest.
 _BRIGHT_REJECTS = {
     Reason.UNDISPERSED: "not dispersed",
     Reason.NARROW_BAND: "in too little of the band",
@@ -39,8 +38,12 @@ class Seen(NamedTuple):
     listed: Listed
     best: Stored  # Its best fold of the night.
     folds: int
-    earlier_nights: list[str]
+    history: History  # It ends with that night.
     labels: list[str]
+
+    @property
+    def earlier_nights(self) -> list[str]:
+        return self.history.nights[:-1]
 
 
 class Morning(NamedTuple):
@@ -76,8 +79,8 @@ def sum_up(connection: Connection, selection: Selection, night: Night) -> Mornin
         span=span,
         beams=list(zip(beams, gaps, strict=True)),
         silent_beams=_silent_beams(connection, beams, [date for date in nights if date < night.date]),
-        confirmed=[it for it in candidate_sources if it.earlier_nights],
-        new=[it for it in candidate_sources if not it.earlier_nights],
+        confirmed=[it for it in candidate_sources if it.history.confirmed],
+        new=[it for it in candidate_sources if not it.history.confirmed],
         known=[it for it in seen if it.listed.source.status == KNOWN],
         interference=sorted((it for it in seen if it.listed.source.status == INTERFERENCE), key=lambda it: -it.folds),
         bright_rejects={words: reasons[reason] for reason, words in _BRIGHT_REJECTS.items() if reasons[reason]},
@@ -101,12 +104,10 @@ def _silent_beams(connection: Connection, beams: Sequence[BeamNight], earlier: S
 
 def _sources_seen(connection: Connection, selection: Selection, night: Night) -> list[Seen]:
     labels, seen = by_source(selection.labels), []
-    for listed in in_review_order(connection, selection.folder, selection.grouping).sources:
-        numbers = [member.number for member in listed.source.members if member.number in selection.members]
-        if numbers:
-            everyone = candidates.numbered(connection, [m.number for m in listed.source.members[:_MOST_MEMBERS]])
-            dates = {night_of(it.mjd, it.telescope) for it in everyone.values()}
-            earlier = sorted(date for date in dates if date and date < night.date)
-            (best,) = candidates.numbered(connection, numbers[:1]).values()
-            seen.append(Seen(listed, best, len(numbers), earlier, sorted(set(labels.get(listed.id, {}).values()))))
+    for listed in filter(selection.holds, in_review_order(connection, selection.folder, selection.grouping).sources):
+        numbers = [member.number for member in listed.source.members]
+        of_night = numbers_in(connection, night, numbers)
+        (best,) = candidates.numbered(connection, [next(number for number in numbers if number in of_night)]).values()
+        history = History([it for it in listed.source.history.detections if it.night and it.night <= night.date])
+        seen.append(Seen(listed, best, len(of_night), history, sorted(set(labels.get(listed.id, {}).values()))))
     return seen

@@ -17,12 +17,15 @@ class Selection(NamedTuple):
     folder: Path
     grouping: Grouping  # This is of the whole folder, since a source is judged on all its nights.
     night: Night | None
-    members: set[int]  # The numbers of the night's candidates that are in a source. Empty without a night.
     labels: list[Label]  # Those on the night's candidates, and on any fold of a source that was seen that night.
 
     def holds(self, listed: Listed) -> bool:
-        """Whether the source was seen in the selection."""
-        return not self.night or any(member.number in self.members for member in listed.source.members)
+        """Whether the source was detected in the selection. A refold that shows nothing is no detection."""
+        return not self.night or self.night.date in listed.source.history.nights
+
+    @property
+    def source_ids(self) -> set[str]:
+        return {listed.id for listed in self.grouping.sources if self.holds(listed)}
 
     def verdict_rows(self, connection: Connection, limit: int = -1) -> Iterator[results.Result]:
         return results.ranked(connection, limit, self.night.condition if self.night else "1")
@@ -31,7 +34,7 @@ class Selection(NamedTuple):
         return (label._replace(path=printable(label.path)) for label in self.labels)
 
     def source_rows(self, connection: Connection) -> Iterator[SourceRow]:
-        held = {listed.id for listed in self.grouping.sources if self.holds(listed)}
+        held = self.source_ids
         return (row for row in source_rows(connection, self.folder, self.grouping) if row.source_id in held)
 
 
@@ -41,10 +44,10 @@ def select(connection: Connection, folder: Path, night: str | None) -> Selection
     grouping = current_grouping(connection, folder)
     labels = standing_labels(connection, folder, grouping)
     if not chosen:
-        return Selection(folder, grouping, None, set(), labels)
-    selection = Selection(folder, grouping, chosen, numbers_in(connection, chosen, grouping.by_member()), [])
+        return Selection(folder, grouping, None, labels)
+    selection = Selection(folder, grouping, chosen, [])
     located = candidates.locate(connection, {label.id for label in labels})
     labelled = numbers_in(connection, chosen, (number for number, _ in located.values()))
     kept = {identity for identity, (number, _) in located.items() if number in labelled}
-    kept |= {listed.id for listed in grouping.sources if selection.holds(listed)}
+    kept |= selection.source_ids
     return selection._replace(labels=[label for label in labels if label.source_id in kept])

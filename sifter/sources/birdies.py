@@ -1,7 +1,7 @@
 """Read and write PRESTO's lists of interference: `.birds` and `.zaplist`."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -155,7 +155,7 @@ def _split(line: str) -> list[str]:
     return [cell for cell in cells if cell][:6]  # One too many is enough to refuse the line.
 
 
-def format_zaplist(birdies: Iterable[Sequence[float]]) -> str:
+def format_zaplist(birdies: Iterable[tuple[float, float, int]]) -> str:
     """A list for PRESTO, from each birdie's topocentric frequency, its width in Hz and its count of harmonics.
 
     `zapbirds -zap` reads only a frequency and a width, so each harmonic has a line. A signal that wanders does so n
@@ -163,8 +163,8 @@ def format_zaplist(birdies: Iterable[Sequence[float]]) -> str:
     """
     zapped = sorted(
         (n * frequency_hz, n * width_hz)
-        for frequency_hz, width_hz, *harmonics in birdies
-        for n in range(1, int(max(harmonics, default=1)) + 1)
+        for frequency_hz, width_hz, harmonics in birdies
+        for n in range(1, harmonics + 1)
     )
     lines = ["# Frequencies that recur across the sky at unrelated DMs, and their harmonics. Topocentric."]
     if not zapped:

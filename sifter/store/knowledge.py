@@ -1,7 +1,7 @@
 """The catalogues, birdies, pointings and beam width given to a result folder. It keeps the files' content."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -30,9 +30,6 @@ class Knowledge:
     @property
     def pulsars(self) -> list[Pulsar]:
         return each_once(pulsar for pulsars in self.catalogues.values() for pulsar in pulsars)
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.catalogues, self.birdies, self.pointings))
 
 
 def read_knowledge_files(

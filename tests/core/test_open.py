@@ -74,7 +74,8 @@ def test_a_star_import_leaves_the_built_in_open():
 def test_reprs_are_one_short_line(folder):
     results, sifted = sifter.open(folder), sifter.sift(SYNTHETIC / "msp.pfd", workers=1)
     candidate = sifter.read_candidate(SYNTHETIC / "msp.pfd")
-    for thing in (results.sources, results.sources[0], results.candidates[0], sifted, sifted.results[0], candidate):
+    rows = results.sources[0], results.detections[0], results.candidates[0]
+    for thing in (results.sources, *rows, sifted, sifted.results[0], candidate):
         assert re.fullmatch("<.{20,100}>", repr(thing))
     assert repr(sifted) == "<Sifted: 1 accept, 0 review, 0 reject, 0 duplicate, 0 quarantined>"
 

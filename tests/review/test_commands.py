@@ -10,6 +10,7 @@ from matplotlib.image import imread
 from review.hostile import HOSTILE_NAMES, HOSTILE_TEXT
 from sources.handmade import add_to_store
 
+from driving import give_knowledge
 from sifter import read_candidate
 from sifter.formats.files import Reader
 from sifter.pipeline.records import Recovered, load_record
@@ -21,6 +22,7 @@ from sifter.sources.birdies import read_birdies
 from sifter.store import candidates
 from sifter.store.database import connect
 from sifter.store.labels import add_label
+from sifter.store.reports import write_reports
 from support import SYNTHETIC, read_csv, sifter, verdicts_by_name
 
 
@@ -43,6 +45,28 @@ def test_show_takes_a_sources_id_and_says_why(folder, tmp_path):
     assert "Accepted: " in said
     assert "Cluster: shared with 2 more, 1 of them passed" in said
     assert "at the birdie of 50 Hz (site.birds, line 1)" in said
+
+
+def test_show_finds_a_merged_source_by_its_old_id_and_gives_its_history(records, tmp_path):
+    """Two sources are one once a pointing table has put them at one place."""
+
+    def update_tables():
+        with connect(tmp_path, write=True) as connection:
+            write_reports(connection, tmp_path)
+
+    rows = records[[0, 0]]
+    rows["ra_deg"][1], rows["mjd"][1], rows["snr"][1] = 100, rows["mjd"][0] + 2, 30
+    add_to_store(tmp_path, rows, "accept", ["/night/bright.pfd", "/night/faint.pfd"])
+    update_tables()
+    kept, old = (row["source_id"] for row in read_csv(tmp_path / "sources.csv"))
+    (table := tmp_path / "pointings.csv").write_text("observation,ra_deg,dec_deg\nfaint,10,-20\n")
+    give_knowledge(tmp_path, pointings=table)
+    update_tables()
+    said = " ".join(sifter("show", tmp_path, old, "--out", tmp_path / "a.png").stdout.split())
+    assert said.startswith("bright.pfd accept")
+    assert f"Source {kept}: new, 2 folds" in said
+    assert "Detections 2 independent, confirmed on another night Nights 2023-02-24, 2023-02-26 Beams 3" in said
+    assert f"Earlier ids {old}" in said
 
 
 @pytest.mark.parametrize(
@@ -146,9 +170,13 @@ def test_export_writes_every_format(folder):
 def test_learnt_birdies_are_exported_as_a_zaplist(folder, records, tmp_path):
     hum = records[[7] * 30]
     hum["period_topo_s"], hum["ra_deg"], hum["dm"] = 1 / 60, np.arange(30) * 5 + 1, np.geomspace(1, 900, 30)
+    hum["duty_cycle"] = 0.25
     add_to_store(folder, hum, "reject", [f"/night/hum{n}.pfd" for n in range(30)])
     (path,) = export(folder, tmp_path, ["zaplist"], 0)
-    assert [birdie.frequency_hz for birdie in read_birdies(path)] == [pytest.approx(60)]
+    birdies = read_birdies(path)
+    assert [birdie.frequency_hz for birdie in birdies] == pytest.approx([60, 120, 180, 240])
+    assert birdies[3].width == pytest.approx(4 * birdies[0].width)
+    assert 3 < birdies[0].width * hum["duration_s"][0] < 6  # A tone spills over several Fourier bins.
 
 
 def test_a_pointing_table_gives_the_true_position_and_a_name(folder, records, tmp_path):

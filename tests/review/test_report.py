@@ -9,6 +9,7 @@ from lxml import html
 from review.hostile import HOSTILE_TEXT
 from sources.handmade import add_to_store
 
+from sifter import open as open_folder
 from sifter import sift
 from sifter.base.errors import SifterError
 from sifter.review.exports import export
@@ -25,7 +26,7 @@ def noise(records, beams, minutes, mjd):
     """A reject from each beam at each of those minutes."""
     rows = records[[7] * (len(beams) * len(minutes))]
     rows["beam"], rows["mjd"] = np.repeat(beams, len(minutes)), mjd + np.tile(minutes, len(beams)) / 1440
-    rows["dm"], rows["ra_deg"] = 400 + np.arange(len(rows)), 300
+    rows["dm"], rows["ra_deg"], rows["snr"] = 400 + np.arange(len(rows)), 300, 4
     for name in ("period_s", "period_topo_s", "period_bary_s"):
         rows[name] = np.random.default_rng(len(rows)).uniform(0.3, 3, len(rows))
     return rows
@@ -77,6 +78,27 @@ def test_an_earlier_night_is_told_as_it_was(season, tmp_path):
     page, text = sections(tmp_path / "a.html")
     assert all(seen.listed.id in text["new"] for seen in morning.new)
     assert not page.xpath("//img")
+
+
+def test_a_refold_that_shows_nothing_is_no_confirmation(season, records):
+    empty = records[[2]]
+    empty["mjd"], empty["snr"] = MJD + 0.02, 4
+    add_to_store(season, empty, "reject", ["/night/second_refolded.pfd"])
+    second = next(row for row in open_folder(season).sources if row.path == "/night/second.pfd")
+    assert (second.members, second.confirmed) == (2, 0)
+    _, morning = write_report(season, "last", None, 0)
+    assert [Path(seen.best.path).stem for seen in (*morning.confirmed, *morning.new)] == ["first_confirmed", "fresh"]
+    assert second.source_id not in {row.source_id for row in open_folder(season, night="last").sources}
+
+
+def test_a_sources_history_is_on_the_sheet_and_in_python(season):
+    list(export(season, None, ["followup"], 1))
+    (first,) = read_csv(season / "export/followup.csv")
+    assert [first[name] for name in ("detections", "confirmed", "beams")] == ["2", "1", "1 3"]
+    assert first["nights"] == f"2023-02-24 {TONIGHT}"
+    for night, expected in ((None, ["first", "first_confirmed"]), ("last", ["first_confirmed"])):
+        detections = open_folder(season, night=night).detections
+        assert [Path(it.path).stem for it in detections if it.source_id == first["source_id"]] == expected
 
 
 def test_the_report_names_the_files_that_could_not_be_used(tmp_path):

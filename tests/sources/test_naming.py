@@ -147,7 +147,7 @@ def test_a_group_is_named_as_a_whole_and_ranked_below_a_new_pulsar_at_its_dm():
 
 def test_groups_with_one_firm_name_become_one_source():
     binary = pulsar("Binary", 0.004, frequency_error=5e-4)
-    rows = [seen(0.0040016), seen(0.0039984, mjd=60100)]
+    rows = [seen(0.0040016), seen(0.0039984, mjd=60100, dec_deg=21.5)]  # They are too far apart to be linked.
     assert (groups(rows), groups(rows, pulsars=[binary])) == ([[0], [1]], [[0, 1]])
 
 
