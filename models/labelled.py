@@ -6,8 +6,8 @@ import re
 import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext, suppress
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -19,19 +19,19 @@ from sifter.base.arrays import Records
 from sifter.base.errors import BadCandidate, SifterError
 from sifter.base.text import printable
 from sifter.formats import candyjar
-from sifter.formats.delimited import Row, Table, is_number, read_table
+from sifter.formats.delimited import Row, Table, is_number, plain_name, read_table
 from sifter.formats.features import FEATURES, MAX_BYTES, read_features
 from sifter.formats.files import Reader
 from sifter.formats.fold import Fold, Header
 from sifter.formats.labels import LABEL_HEADINGS, is_label, parse_label
 from sifter.formats.names import find_beam
 from sifter.formats.readers import is_candidate
-from sifter.pipeline.records import load_record
+from sifter.pipeline.records import load_record, read_again
 from sifter.producers.folder import check_paths, count_files, find_files
 from sifter.reduction.record import from_features
 from sifter.sources.label_matching import Folded, LabelMatcher
 from sifter.store.database import DATABASE, connect
-from sifter.store.labels import CLASSES, training_labels
+from sifter.store.labels import IS_PULSAR, Label, agreed_labels, training_labels
 
 Band = tuple[float, float]  # The lowest and highest frequency, in MHz.
 
@@ -39,6 +39,8 @@ _LISTS = ("labels.csv", "truth.csv")
 _PLANES, _INDEX = "planes.npz", "index.csv"
 _PATH_HEADINGS = ("file", "filename", "name", "candidate", "pfd")
 _LABEL_COLUMNS = {"label": LABEL_HEADINGS, "source": ("pulsar", "psr", "sourceid")}
+_EXPORTED = ("id", "path", "reviewer", "label")  # These headings mark the labels that `sifter export` writes.
+_TITLE_ROWS = 10
 _GHRSS_POINTING, _GHRSS_BAND = re.compile(r"HR_\d{4}[+-]\d\d"), (306.0, 339.0)
 
 
@@ -79,6 +81,8 @@ def _from_file(path: Path, archives: Sequence[Path]) -> Iterator[Item]:
     table = None if path.suffix.lower() == ".arff" else read_table(path, MAX_BYTES)
     if table and candyjar.holds_labels(table):
         return _from_candyjar(table, archives or [path.parent])
+    if table and _holds_exported_labels(table):
+        return _from_export(table, archives)
     return _from_list(table) if table and _is_list(table) else _from_features(path)
 
 
@@ -96,19 +100,18 @@ def _label(table: Table, row: Row, text: str) -> bool | None:
         raise table.fault(row, str(error)) from None
 
 
-def _from_list(table: Table) -> Iterator[Item]:
-    """A CSV with `path` and `label` columns, or lines of a name and a label. Names are relative to the list."""
+def _locator(table: Table, folders: Sequence[Path]) -> Callable[[Row, str], str]:
+    """A function that finds a listed file. Lists often give bare names, or the paths of another machine."""
     folder = table.path.parent
 
     @cache
     def by_name() -> dict[str, list[str]]:
         paths = defaultdict(list)
-        for path in find_files([str(folder)]):
+        for path in find_files(list(map(str, folders))):
             paths[os.path.basename(path)].append(path)
         return paths
 
     def locate(row: Row, name: str) -> str:
-        """Lists often give bare names, or the paths of another machine."""
         path = os.path.abspath(folder / name)
         if os.path.exists(path):
             return path
@@ -117,6 +120,12 @@ def _from_list(table: Table) -> Iterator[Item]:
             raise table.fault(row, f"{len(matches)} files are named {name!r}: give its path from {folder}")
         return matches[0]
 
+    return locate
+
+
+def _from_list(table: Table) -> Iterator[Item]:
+    """A CSV with `path` and `label` columns, or lines of a name and a label. Names are relative to the list."""
+    locate = _locator(table, [table.path.parent])
     with suppress(SifterError):
         if not any(map(is_candidate, table.rows[0].cells)):
             table = table.under_header({"path": _PATH_HEADINGS, **_LABEL_COLUMNS}, [["path"], ["label"]])
@@ -134,9 +143,44 @@ def _from_list(table: Table) -> Iterator[Item]:
             yield Item(locate(row, name), is_pulsar, table.text(row, "source"))
 
 
+def _holds_exported_labels(table: Table) -> bool:
+    return any(set(_EXPORTED) <= set(map(plain_name, row.cells)) for row in table.rows[:_TITLE_ROWS])
+
+
+def _from_export(table: Table, archives: Sequence[Path]) -> Iterator[Item]:
+    """The `labels.csv` of `sifter export`, under the rules for a result folder's labels.
+
+    While it lies in its result folder, or in a folder of that, the folds come from the store. Otherwise they come
+    from their files, which are looked for in `archives` if they have moved.
+    """
+    check_paths(list(map(str, archives)))
+    table = table.under_header(dict.fromkeys(Label._fields, ()), [["id"], ["path"], ["reviewer"], ["label"]])
+    labels, rows = [], {}
+    for row in table.rows:
+        identity, path, source, reviewer, name, utc, whole_source = (
+            table.text(row, column) for column in Label._fields
+        )
+        if name and name.upper() not in IS_PULSAR:
+            raise table.fault(row, f"the label is {name[:40]!r}, which is not one of {', '.join(IS_PULSAR)}")
+        if IS_PULSAR.get(name.upper()) is not None:
+            labels.append(Label(identity, path, source or identity, reviewer, name.upper(), utc, whole_source != "0"))
+            rows[identity] = row
+    locate, reader = _locator(table, archives or [table.path.parent]), Reader()
+    folder = next((above for above in table.path.absolute().parents[:2] if (above / DATABASE).exists()), None)
+    with connect(folder) if folder else nullcontext() as connection:
+        for identity, path, is_pulsar, source in agreed_labels(labels):
+            record = load_record(connection, identity) if connection else None
+            if record is None:
+                found = locate(rows[identity], path)
+                is_same = read_again(reader, identity, [found]) is not None
+                yield Item(found, is_pulsar, source, fault="" if is_same else "its file has gone or changed")
+            else:
+                yield Item(path, is_pulsar, source, record, identity)
+
+
 def _from_candyjar(table: Table, archives: Sequence[Path]) -> Iterator[Item]:
     """A label that matches no file is a fault."""
-    is_pulsar = {label.name: bool(label.is_pulsar) for label in CLASSES}
+    is_pulsar = {name: bool(value) for name, value in IS_PULSAR.items()}
     labels = candyjar.parse_labels(table, is_pulsar)
     folders = list(map(str, archives))
     check_paths(folders)

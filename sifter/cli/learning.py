@@ -18,7 +18,7 @@ _SIMULATED_FROM_SCRATCH, _SIMULATED_IN_FINE_TUNING = 400_000, 30_000
 _FAULTS_SHOWN = 5
 _DATA_HELP = (
     "Class folders, `name 0|1` lists, CSV files with path and label, folders of arrays, reviewed result folders, "
-    "CandyJar's saved labels, or feature tables."
+    "exported labels.csv, CandyJar's saved labels, or feature tables."
 )
 
 
@@ -42,7 +42,7 @@ Archives = Annotated[
     typer.Option(
         "--archives",
         metavar="FOLDER",
-        help="The files that CandyJar's labels are for. Repeatable.  [default: the labels' folder]",
+        help="The files that CandyJar's or exported labels are for. Repeatable.  [default: the labels' folder]",
     ),
 ]
 Inject = Annotated[

@@ -1,11 +1,13 @@
 """The panels of prepfold's plot, worked out from a record. The page and the PNG both draw these."""
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sifter.base.arrays import Bytes, Floats
+from sifter.formats.fold import DISPERSION_S
 from sifter.pipeline.records import Recovered
 from sifter.reduction.planes import IMAGE_ZERO, SIZE
 
@@ -62,6 +64,7 @@ def draw_up(recovered: Recovered) -> Panels:
     search *= snr / (search[_TRIALS // 2, _TRIALS // 2] + 1e-30)
     period_ms, derivative = 1e3 * turns * period_s**2 / duration_s, 8 * turns * (period_s / duration_s) ** 2
     return panels._replace(
+        dm_curve=_dm_curve(band, band_mhz, period_s, dm, snr, panels.dm_curve) if has_band else None,
         time_phase=Image(_shade(np.tile(time, 2)), (0, 2), (0, duration_s)),
         freq_phase=Image(_shade(np.tile(band, 2)), (0, 2), band_mhz) if has_band else None,
         growth=Curve(0, duration_s, snr * _growth(time)),
@@ -69,6 +72,24 @@ def draw_up(recovered: Recovered) -> Panels:
         derivative_curve=Curve(-derivative, derivative, search[:, _TRIALS // 2]),
         search=Image(_shade(search, 0), (-period_ms, period_ms), (-derivative, derivative)),
     )
+
+
+def _dm_curve(
+    plane: Floats, band_mhz: tuple[float, float], period_s: float, dm: float, snr: float, stored: Curve | None
+) -> Curve | None:
+    """The stored curve ends at twice the DM, so near DM 0 it shows nothing. There the sub-bands are slid instead."""
+    if not 0 < band_mhz[0] < band_mhz[1]:
+        return stored
+    edges_mhz = np.linspace(*band_mhz, SIZE + 1)
+    turns_per_dm = DISPERSION_S * ((edges_mhz[1:] + edges_mhz[:-1]) / 2) ** -2.0 / period_s
+    dm_of_a_turn = 1 / (turns_per_dm[0] - turns_per_dm[-1])
+    if 2 * dm > dm_of_a_turn / SIZE:
+        return stored
+    trials = np.linspace(0, dm_of_a_turn, _TRIALS)
+    spectra = np.fft.rfft(plane)[:, 1 : _HARMONICS + 1]
+    delays = np.outer(trials - dm, turns_per_dm - turns_per_dm.mean())[:, :, None] * np.arange(1, _HARMONICS + 1)
+    peaks = _peaks((spectra * np.exp(2j * np.pi * delays)).sum(axis=1), spectra.sum(axis=0))
+    return Curve(0, float(dm_of_a_turn), snr * peaks / (peaks[0] + 1e-30))
 
 
 def _shade(values: Floats, clipped: float = 0.02) -> Bytes:
@@ -90,9 +111,13 @@ def _search(plane: Floats, turns: float) -> Floats:
     spectra = np.fft.rfft(plane)[:, 1 : _HARMONICS + 1].T
     slides, bends = _phasors(turns)
     folded = (bends * spectra[:, None, :]) @ slides  # (harmonics, derivatives, periods)
-    weighted = folded.transpose(1, 2, 0) * spectra.sum(axis=1).conj()
-    profiles = np.fft.irfft(np.pad(weighted, ((0, 0), (0, 0), (1, 0))), SIZE)
-    peaks: Floats = profiles.max(axis=-1)
+    return _peaks(folded.transpose(1, 2, 0), spectra.sum(axis=1))
+
+
+def _peaks(harmonics: NDArray[Any], pulse: NDArray[Any]) -> Floats:
+    """The peak of each profile, smoothed by the pulse. Both are given by their harmonics, from the first."""
+    weighted = np.insert(harmonics * pulse.conj(), 0, 0, axis=-1)
+    peaks: Floats = np.fft.irfft(weighted, SIZE).max(axis=-1)
     return peaks
 
 

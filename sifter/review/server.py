@@ -5,121 +5,34 @@ import socket
 from collections.abc import Awaitable, Callable
 from importlib import resources
 from pathlib import Path
-from typing import Annotated
 
 import uvicorn
-from fastapi import FastAPI, HTTPException, Query, Request, Response
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel
 
 from sifter.base.errors import SifterError
 from sifter.base.text import plain
-from sifter.review import payloads
 from sifter.review.access import HEADERS, Access
-from sifter.review.dossier import compile_dossier
 from sifter.review.live import LiveSources
-from sifter.review.space import sample_night
-from sifter.store import candidates, labels, reviews
-from sifter.store.candidates import Stored
-from sifter.store.database import Connection, connect
-from sifter.store.handover import count_earlier_verdicts
+from sifter.review.reading import add_reading
+from sifter.review.saving import add_saving
+from sifter.store.reviews import NotSaved
 
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-_REGROUP_WAIT_S = 0.4  # The queue waits so long for a regrouping before it shows the last one.
-_QUICK_CANDIDATES = 50_000  # A larger store takes longer than that to regroup, so it is not waited for.
-_MOST_AUDITED = 5000
 _PORTS_TRIED = 20
+_LEAST_COMPRESSED_BYTES = 50_000  # Lists shrink to a fifth. A plot is smaller than this, and would hardly shrink.
 
 
-class _Reviewer(BaseModel):
-    reviewer: str
-
-
-class _NewLabel(_Reviewer):
-    candidate: str
-    label: str
-    best: str | None = None  # The best member of its source, as the reviewer saw it.
-
-
-def create_app(folder: Path, reviewer: str, access: Access) -> FastAPI:
-    """`reviewer` is the name that a browser starts with."""
+def create_app(folder: Path, reviewer: str, access: Access, night: str | None = None) -> FastAPI:
+    """`reviewer` is the name that a browser starts with, and `night` the night."""
     live = LiveSources(folder)
-    given: list[tuple[str, str]] = []
     app = FastAPI(docs_url=None, redoc_url=None, openapi_url=None)
+    app.add_middleware(GZipMiddleware, minimum_size=_LEAST_COMPRESSED_BYTES, compresslevel=1)
     _add_guards(app, access)
     _add_page(app)
-
-    def find(connection: Connection, identity: str) -> Stored:
-        candidate = candidates.find(connection, identity)
-        if not candidate:
-            raise HTTPException(404, "This folder holds no such candidate.")
-        return candidate
-
-    def all_labels() -> dict[str, dict[str, str]]:
-        with connect(folder) as connection:
-            return labels.by_source(labels.standing_labels(connection, folder, live.view.grouping))
-
-    @app.get("/api/queue")
-    def queue() -> Response:
-        is_behind = live.refresh(_REGROUP_WAIT_S if live.view.grouping.candidates < _QUICK_CANDIDATES else 0)
-        grouping = live.view.grouping
-        with connect(folder) as connection:
-            earlier_verdicts = count_earlier_verdicts(connection)
-        content = {
-            "folder": plain(folder.resolve().name),
-            "stamp": grouping.stamp,
-            "behind": is_behind,
-            "candidates": grouping.candidates,
-            "earlier_verdicts": earlier_verdicts,
-            "has_catalogue": bool(grouping.catalogues),
-            "reviewer": reviewer,
-            "classes": [label._asdict() for label in labels.CLASSES],
-            "sources": [payloads.source_row(listed) for listed in grouping.sources],
-            "labels": all_labels(),
-        }
-        return JSONResponse(content)
-
-    @app.get("/api/state")
-    def state() -> Response:
-        return JSONResponse({"behind": live.refresh(), "stamp": live.view.grouping.stamp})
-
-    @app.get("/api/candidates/{identity}")
-    def candidate(identity: str, as_filed: bool = False) -> Response:
-        view = live.view
-        with connect(folder) as connection:
-            found = find(connection, identity)
-            listed, _ = view.members.get(found.number, (None, None))
-            shown = compile_dossier(connection, found, listed, view.pointings, as_filed)
-            return JSONResponse(payloads.dossier(connection, shown, view))
-
-    @app.get("/api/audit")
-    def audit(size: Annotated[int, Query(ge=1, le=_MOST_AUDITED)] = 100) -> Response:
-        with connect(folder) as connection:
-            sample = candidates.sample_rejects(connection, size)
-        return JSONResponse([payloads.candidate_row(reject, live.view) for reject in sample])
-
-    @app.get("/api/space")
-    def space(around: str | None = None) -> Response:
-        with connect(folder) as connection:
-            if around:
-                placed = candidates.place(connection, candidates.unit_of(connection, find(connection, around).number))
-            else:
-                placed = sample_night(connection, live.view.grouping)
-        return JSONResponse(payloads.space(placed, live.view))
-
-    @app.post("/api/labels")
-    def add_label(new: _NewLabel) -> Response:
-        with connect(folder) as connection:
-            found = find(connection, new.candidate)
-        given.append((found.id, labels.add_label(folder, new.reviewer, found.id, found.path, new.label, new.best)))
-        return JSONResponse({"candidate": found.id})
-
-    @app.post("/api/undo")
-    def undo(request: _Reviewer) -> Response:
-        identity, action = given.pop() if given else (None, "")
-        reviews.undo(folder, request.reviewer, action)
-        return JSONResponse({"candidate": identity, "labels": all_labels()})
-
+    add_reading(app, folder, live, reviewer, night)
+    add_saving(app, folder, live)
     return app
 
 
@@ -132,7 +45,7 @@ def _add_guards(app: FastAPI, access: Access) -> None:
 
     @app.exception_handler(SifterError)
     def explain(_: Request, error: SifterError) -> Response:
-        return JSONResponse({"detail": plain(str(error))}, 400)
+        return JSONResponse({"detail": plain(str(error))}, 503 if isinstance(error, NotSaved) else 400)
 
 
 def _add_page(app: FastAPI) -> None:

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from sifter.base.errors import SifterError
 from sifter.base.text import plain
 from sifter.reduction.record import RECORD
 from sifter.scoring.verdicts import REJECT
+from sifter.store.nights import Night
 from sifter.store.schema import DETAILS
 
 SHORTEST_PREFIX = 6
@@ -85,11 +86,11 @@ def _select(connection: sqlite3.Connection, clauses: str, *values: Any) -> list[
 
 
 def find(connection: sqlite3.Connection, name: str) -> Stored | None:
-    """By a candidate's id or its first digits, or by a source's id, which is its best member's."""
+    """By a candidate's id or its first digits, or a source's founder by that source's id."""
     match = re.fullmatch(rf"s?([0-9a-f]{{{SHORTEST_PREFIX},64}})", name.lower())
     if not match:
         return None
-    found = _select(connection, "WHERE id >= ?1 AND id < ?1 || 'g' LIMIT 2", match[1])
+    found = with_prefix(connection, match[1], 2)
     if len(found) > 1:
         raise SifterError(f"several ids begin with {match[1]}: give more digits")
     return found[0] if found else None
@@ -107,6 +108,12 @@ def locate(connection: sqlite3.Connection, ids: Iterable[str]) -> dict[str, tupl
     return {identity: (number, os.fsdecode(path)) for identity, number, path in rows}
 
 
+def observations(connection: sqlite3.Connection, numbers: Iterable[int]) -> Iterator[tuple[int, Any, Any, Any]]:
+    """The number, MJD, telescope and beam of each."""
+    query = "SELECT number, mjd, telescope, beam FROM candidates WHERE number IN (SELECT value FROM json_each(?))"
+    return connection.execute(query, (json.dumps(list(numbers)),))
+
+
 def newest_model(connection: sqlite3.Connection) -> str | None:
     """The model of the verdict that was stored last."""
     row = connection.execute("SELECT model FROM candidates ORDER BY number DESC LIMIT 1").fetchone()
@@ -118,6 +125,12 @@ def sample_rejects(connection: sqlite3.Connection, size: int, model: str | None 
     return _select(
         connection, "WHERE verdict = ? AND model = coalesce(?, model) ORDER BY id LIMIT ?", REJECT, model, size
     )
+
+
+def audit_rejects(connection: sqlite3.Connection, size: int, after: str, night: Night | None) -> list[Stored]:
+    """The next rejects of the random sample that `sample_rejects` begins, after the id `after`."""
+    clauses = f"WHERE id > ? AND verdict = ? AND {night.condition if night else 1} ORDER BY id LIMIT ?"
+    return _select(connection, clauses, after, REJECT, size)
 
 
 def sample_outliers(connection: sqlite3.Connection, size: int, model: str | None) -> list[Stored]:
@@ -174,3 +187,33 @@ def find_name(connection: sqlite3.Connection, name: str) -> Stored | None:
     if len(found) > 1:
         raise SifterError(f"several candidates are named {plain(name)}: give the path, or the id")
     return found[0] if found else None
+
+
+def find_file(connection: sqlite3.Connection, path: str) -> Stored | None:
+    """By any path at which a run has seen it, a copy's too."""
+    found = _select(connection, "WHERE id IN (SELECT id FROM files WHERE path = ?) LIMIT 1", os.fsencode(path))
+    return found[0] if found else None
+
+
+def with_ids(connection: sqlite3.Connection, ids: Iterable[str]) -> list[Stored]:
+    return _select(connection, "WHERE id IN (SELECT value FROM json_each(?))", json.dumps(list(ids)))
+
+
+def with_prefix(connection: sqlite3.Connection, digits: str, most: int) -> list[Stored]:
+    return _select(connection, "WHERE id >= ?1 AND id < ?1 || 'g' LIMIT ?2", digits, most)
+
+
+def with_period(connection: sqlite3.Connection, low_s: float, high_s: float, most: int) -> list[Stored]:
+    """Those nearest the middle of the range, if it holds too many."""
+    nearest = "SELECT number FROM candidates WHERE period_s BETWEEN ?1 AND ?2 ORDER BY abs(2 * period_s - ?1 - ?2)"
+    return _select(connection, f"WHERE number IN ({nearest} LIMIT ?3)", low_s, high_s, most)
+
+
+def count_quarantined(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("SELECT count(*) FROM files WHERE id = ''").fetchone()[0])
+
+
+def quarantined_like(connection: sqlite3.Connection, text: str, most: int) -> list[tuple[str, str]]:
+    """The path and the reason of files in quarantine whose path holds the text."""
+    query = "SELECT path, reason FROM files WHERE id = '' AND instr(lower(CAST(path AS TEXT)), lower(?)) LIMIT ?"
+    return [(os.fsdecode(path), reason) for path, reason in connection.execute(query, (text, most))]

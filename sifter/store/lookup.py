@@ -24,11 +24,21 @@ def look_up(connection: sqlite3.Connection, folder: Path, grouping: Grouping, wo
             raise SifterError(f"{plain(word)}: {error}") from None
         found = candidates.find(connection, identity)
     else:
-        found = candidates.find(connection, word)
-        if found and word[0] in "Ss":
-            listed, _ = grouping.by_member().get(found.number, (None, None))
-            found = candidates.find(connection, listed.best.id) if listed else found
+        found = find_by_id(connection, grouping, word)
         found = found or candidates.find_path(connection, word) or candidates.find_name(connection, word)
     if not found:
         raise SifterError(f"{plain(folder)} holds no candidate or source {plain(word)}")
     return found
+
+
+def find_by_id(connection: sqlite3.Connection, grouping: Grouping, word: str) -> Stored | None:
+    """By a candidate's id or its first digits. A source's id, or one that it had before, names its best member."""
+    if not word.startswith(("S", "s")):
+        return candidates.find(connection, word)
+    listed = grouping.find(word)
+    if not listed:  # The id may be cut short, or its source gone. Its digits are those of the source's founder.
+        founder = candidates.find(connection, word)
+        if not founder or founder.number not in (members := grouping.by_member()):
+            return founder
+        listed, _ = members[founder.number]
+    return candidates.find(connection, listed.best.id)

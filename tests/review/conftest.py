@@ -1,9 +1,13 @@
+import os
 import shutil
+from contextlib import ExitStack
 from fractions import Fraction
 
 import numpy as np
 import pytest
 from fastapi.testclient import TestClient
+from playwright.sync_api import sync_playwright
+from review.browsing import QUIET, Site
 from review.hostile import HOSTILE_NAMES, HOSTILE_TEXT
 from sources.handmade import add_to_store
 
@@ -87,6 +91,44 @@ def refined_folder(tmp_path):
     rows["planes"][0] = np.roll(rows["planes"][0], 16, axis=-1)
     add_to_store(tmp_path / "refined", rows, "accept", paths, ids)
     return tmp_path / "refined"
+
+
+@pytest.fixture(scope="session")
+def _long_folder(records, tmp_path_factory):
+    folder, rows = tmp_path_factory.mktemp("long"), records[[2] * 24]
+    for name in ("period_s", "period_topo_s", "period_bary_s"):
+        rows[name] = 0.0031 * 1.171 ** np.arange(24)
+    rows["ra_deg"], rows["dm"] = 5 + 14 * np.arange(24), 20 + 31 * np.arange(24)
+    add_to_store(folder, rows, "accept", [f"/night/s{n:02d}.pfd" for n in range(24)])
+    return folder
+
+
+@pytest.fixture
+def long_folder(_long_folder, tmp_path):
+    """A queue of 24 sources, from s00 to s23."""
+    return shutil.copytree(_long_folder, tmp_path / "long")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := os.environ.get("SIFTER_TEST_BROWSER") or shutil.which("chromium")):
+        pytest.skip("install Chromium, or set SIFTER_TEST_BROWSER")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+
+
+@pytest.fixture
+def visit(browser):
+    """Serve a folder and open its page. No test may make the page throw, or ask for anything but its own server."""
+    sites = []
+    with ExitStack() as stack:
+
+        def open_on(folder, address="", **options):
+            sites.append(Site(stack, browser, folder, **options))
+            return sites[-1].open(address), sites[-1]
+
+        yield open_on
+    assert [fault for site in sites for fault in site.faults] == []
 
 
 @pytest.fixture

@@ -1,72 +1,37 @@
-"""The page in a real browser, served by the real command."""
+"""What the page shows, in a real browser."""
 
-import os
-import shutil
-import signal
-import subprocess
-from contextlib import ExitStack
-from pathlib import Path
-
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
+from review.browsing import add_like, id_of, lists, press, saved, shows
 from review.hostile import HOSTILE_NAMES, HOSTILE_TEXT
 from sources.handmade import add_to_store
 
+from driving import give_knowledge
 from sifter.store.database import connect
-from sifter.store.labels import training_labels
-from support import COMMAND
+from support import sifter
 
-expect.set_options(timeout=60_000)
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := os.environ.get("SIFTER_TEST_BROWSER") or shutil.which("chromium")):
-        pytest.skip("install Chromium, or set SIFTER_TEST_BROWSER")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
-
-
-@pytest.fixture
-def open_page(browser):
-    """No test may make the page throw, or ask for anything but its own server."""
-    faults = []
-    with ExitStack() as stack:
-
-        def open_on(folder):
-            command = [*COMMAND, "review", folder, "--port", "0", "--no-browser", "--reviewer", "ada"]
-            server = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
-            stack.callback(server.terminate)
-            url = server.stdout.readline().split()[-1]
-            assert url.startswith("http://127.0.0.1:")
-            page = stack.enter_context(browser.new_context(viewport={"width": 1500, "height": 880})).new_page()
-            page.set_default_timeout(60_000)
-            page.on("pageerror", faults.append)
-            page.on("request", lambda request: request.url.startswith(url) or faults.append(request.url))
-            page.goto(url)
-            return page, server
-
-        yield open_on
-    assert faults == []
+# The elements in sight whose text is cut short. A row's file name may be: the title gives it whole.
+CUT = """() => [...document.querySelectorAll("#title *, #facts dd, .row, .row .tag, .row .tags, .member, #keys button")]
+    .filter((it) => it.scrollWidth > it.clientWidth + 1 && it.clientWidth).map((it) => it.textContent)"""
+# Every number that a canvas draws, with its box.
+NOTE_TICKS = """window.ticks = [];
+    const {fillText, reset} = CanvasRenderingContext2D.prototype;
+    CanvasRenderingContext2D.prototype.reset = function () {
+        ticks = ticks.filter(({canvas}) => canvas !== this.canvas.id);
+        reset.call(this);
+    };
+    CanvasRenderingContext2D.prototype.fillText = function (text, x, y, ...rest) {
+        const m = this.measureText(text);
+        if (!isNaN(text || NaN)) ticks.push({canvas: this.canvas.id, text, left: x - m.actualBoundingBoxLeft,
+            right: x + m.actualBoundingBoxRight, top: y - m.actualBoundingBoxAscent,
+            bottom: y + m.actualBoundingBoxDescent});
+        fillText.call(this, text, x, y, ...rest);
+    };"""
+OVERLAPS = """() => ticks.flatMap((a, i) => ticks.slice(0, i).filter((b) => a.canvas === b.canvas
+    && a.left < b.right + 2 && b.left < a.right + 2 && a.top < b.bottom && b.top < a.bottom).map((b) => [a, b]))"""
 
 
-def shows(page, name):
-    expect(page.locator("#title h2")).to_have_text(name)
-
-
-def lists(page, *names):
-    expect(page.locator("#rows .row")).to_have_count(len(names))
-    for row, name in zip(page.locator("#rows .row").all(), names, strict=True):
-        expect(row).to_have_attribute("title", f"{name}.pfd")
-
-
-def saved(folder):
-    return {Path(row.path).stem: row.is_pulsar for row in training_labels(folder)}
-
-
-def test_a_key_shows_the_files_own_fold_with_its_own_numbers(open_page, refined_folder, tmp_path):
-    page, _ = open_page(refined_folder)
+def test_a_key_shows_the_files_own_fold_with_its_own_numbers(visit, refined_folder, tmp_path):
+    page, _ = visit(refined_folder)
     facts, title = page.locator("#facts"), page.locator("#title")
 
     def plot():
@@ -95,89 +60,12 @@ def test_a_key_shows_the_files_own_fold_with_its_own_numbers(open_page, refined_
     expect(title).not_to_contain_text("as filed")
 
 
-def test_keys_label_move_and_undo_and_a_reload_keeps_it_all(open_page, folder):
-    page, server = open_page(folder)
-    shows(page, "first.pfd")
-    expect(page.locator("#keys [data-label=RFI]")).to_have_text("YInterference")
-    page.keyboard.press("s")
-    shows(page, "first_again.pfd")
-    page.keyboard.type("wiYu")  # Faster than the plots can come.
-    shows(page, "doubtful.pfd")
-    assert saved(folder) == {"first": True, "second": False, "third": False}
-
-    page.reload()
-    shows(page, "doubtful.pfd")
-    expect(page.locator("#rows .label")).to_have_text(["Tier 1", "Interference", "Noise"])
-    page.keyboard.press("z")
-    shows(page, "third.pfd")
-    page.keyboard.type("ar")
-    expect(page.locator("#rows .label")).to_have_text(["Tier 1"])
-    assert saved(folder) == {"first": True}
-
-    page.fill("#reviewer", "bo")
-    page.keyboard.press("Enter")
-    expect(page.locator("#rows .label")).to_have_count(0)
-    page.keyboard.press("a")
-    expect(page.locator("#details")).to_contain_text("ada: Tier 1")
-
-    server.send_signal(signal.SIGINT)
-    assert server.wait(60) == 0
-    page.keyboard.press("y")
-    expect(page.locator("#saved")).to_contain_text("Not saved")
-    shows(page, "first.pfd")
-
-
-def test_filters_the_scatter_plot_and_the_other_views(open_page, folder):
-    page, _ = open_page(folder)
-    lists(page, "first", "second", "third", "doubtful", "mains")
-    page.select_option("[name=status]", "interference")
-    expect(page.locator("#details")).to_contain_text("at the birdie of 50 Hz")
-    page.select_option("[name=status]", "known")
-    expect(page.locator("#details")).to_contain_text("J1040-2000 firm")
-    page.select_option("[name=status]", "all")
-    page.fill("[name=dm_from]", "100")
-    lists(page, "first", "third")
-    expect(page.locator("#count")).to_have_text("2 of 6 sources")
-    page.reload()
-    lists(page, "first", "third")
-
-    page.keyboard.press("/")
-    page.keyboard.type("you")  # Letters that label, anywhere else.
-    expect(page.locator("#empty")).to_have_text("Nothing passes these filters.")
-    page.click("[type=reset]")
-    lists(page, "first", "second", "third", "doubtful", "mains")
-    assert saved(folder) == {}
-
-    box = page.locator("#scatter").bounding_box()
-    page.mouse.move(box["x"] + 55, box["y"] + 12)
-    page.mouse.down()
-    page.mouse.move(box["x"] + 140, box["y"] + box["height"] - 40)
-    page.mouse.up()
-    lists(page, "second")
-    page.click("[type=reset]")
-    lists(page, "first", "second", "third", "doubtful", "mains")
-    page.mouse.click(box["x"] + 288, box["y"] + 58)
-    shows(page, "third.pfd")
-
-    page.click("button[data-tab=clusters]")
-    expect(page.locator("#count")).to_have_text("11 of 11 candidates")
-    page.select_option("[name=verdict]", "outlier")
-    lists(page, "noise2")
-    page.select_option("[name=verdict]", "")
-    page.click("button[data-tab=audit]")
-    expect(page.locator("#count")).to_have_text("5 of 5 sampled rejects")
-    shows(page, "noise2.pfd")
-    page.keyboard.press("i")
-    expect(page.locator("#saved")).to_contain_text("Saved as Tier 1")
-    assert saved(folder) == {"noise2": True}
-
-
-def test_an_empty_store_says_so_and_fills_as_the_night_runs(open_page, tmp_path, records):
+def test_an_empty_store_says_so_and_fills_as_the_night_runs(visit, tmp_path, records):
     with connect(tmp_path, write=True):
-        page, _ = open_page(tmp_path)
+        page, _ = visit(tmp_path)
     expect(page.locator("#empty")).to_contain_text("No candidates yet")
     page.keyboard.type("idsz")
-    expect(page.locator("#saved")).to_have_text("Nothing to undo.")
+    expect(page.locator("#saved")).to_contain_text("Nothing to undo")
     for tab in ("clusters", "audit", "queue"):
         page.click(f"button[data-tab={tab}]")
         expect(page.locator("body")).to_have_attribute("data-tab", tab)
@@ -188,10 +76,13 @@ def test_an_empty_store_says_so_and_fills_as_the_night_runs(open_page, tmp_path,
     assert page.eval_on_selector("#fold", inked) > 100_000
 
 
-def test_hostile_names_stay_text(open_page, hostile_folder):
-    page, _ = open_page(hostile_folder)
+def test_hostile_names_stay_text(visit, hostile_folder):
+    page, _ = visit(hostile_folder)
     shows(page, HOSTILE_NAMES[0])
     page.select_option("[name=status]", "all")
+    page.fill("#note", HOSTILE_TEXT)
+    page.keyboard.press("Enter")
+    expect(page.locator("#notes")).to_contain_text(HOSTILE_TEXT)
     for name in (HOSTILE_NAMES[1], "$(touch made) $\\frac{$ \\x1b[2J\\n=1+1.pfd", "caf\\xe9 脉.pfd", HOSTILE_NAMES[4]):
         page.keyboard.press("u")
         shows(page, name)
@@ -199,4 +90,92 @@ def test_hostile_names_stay_text(open_page, hostile_folder):
     expect(page.locator("#details")).to_contain_text(HOSTILE_TEXT)
     assert page.locator("main img, main script").count() == 0
     assert page.title().startswith("hostile")
-    assert len(training_labels(hostile_folder)) == 4
+    assert len(saved(page, hostile_folder)) == 4
+
+
+def test_nothing_is_cut_and_the_plot_and_buttons_are_in_view_together_at_any_width(visit, folder, records):
+    name = "drift_2023-02-25_pointing0171-M07_0000485_DM158.60_Z300_ACCEL_Cand_12.pfd"
+    add_like(folder, records[3], name, snr=300, period_s=0.125, dm=90, ra_deg=160.2)
+    (folder / "known.csv").write_text("name,period_s,dm,ra_deg,dec_deg\nJ104012-200015A,0.250000,90,160,-20\n")
+    give_knowledge(folder, [folder / "known.csv"])
+    page, _ = visit(folder, "#status=all", script=NOTE_TICKS)
+    page.click(f".row[title='{name}']")
+    shows(page, name)
+    expect(page.locator(".row[aria-selected=true] .tag")).to_have_text(["J104012-200015A", "P×1/2"])  # noqa: RUF001
+    for width, height in ((390, 844), (800, 1100), (1366, 657), (1920, 1080)):
+        page.set_viewport_size({"width": width, "height": height})
+        page.evaluate("scrollTo(0, 0)")
+        page.wait_for_function("() => fold.width === fold.clientWidth")
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+        for part in ("#fold", "#keys"):
+            expect(page.locator(part)).to_be_in_viewport(ratio=0.99)
+        assert page.evaluate(CUT) == []
+        assert page.evaluate("ticks.length") > 20
+        assert page.evaluate(OVERLAPS) == []
+
+
+def test_members_show_their_periods_scroll_into_view_and_have_their_own_catalogue_match(visit, folder, records):
+    for number in range(14):
+        add_like(folder, records[6], f"again{number}.pfd", snr=30 - number)
+    add_like(folder, records[6], "half.pfd", snr=9, period_s=0.125, dm=90.5)
+    page, _ = visit(folder, "#status=known", size=(1366, 657))
+    shows(page, "known.pfd")
+    expect(page.locator("#details")).to_contain_text("period ratio 1/1")
+    press(page, "w", "half.pfd")
+    expect(page.locator(".member[aria-current=true]")).to_be_in_viewport(ratio=0.9)
+    expect(page.locator(".member[aria-current=true]")).to_contain_text("125.000")
+    expect(page.locator("#details")).to_contain_text("period ratio 1/2")
+    expect(page.locator("#details")).not_to_contain_text("period ratio 1/1")
+
+
+def test_a_source_comes_with_what_a_discovery_needs(visit, folder):
+    page, _ = visit(folder)
+    expect(page.locator("#discovery")).to_contain_text("Galactic l = ")
+    with page.expect_download() as download:
+        page.click("#discovery a")
+    assert download.value.suggested_filename.endswith(".par")
+    assert "F0" in download.value.path().read_text()
+
+
+def test_the_scatter_plot_takes_a_slip_for_a_click_and_its_edge_for_no_limit(visit, folder):
+    page, _ = visit(folder)
+    shows(page, "first.pfd")
+    box = page.locator("#scatter").bounding_box()
+
+    def drag(start, end):
+        page.mouse.move(box["x"] + start[0], box["y"] + start[1])
+        page.mouse.down()
+        page.mouse.move(box["x"] + end[0], box["y"] + end[1])
+        page.mouse.up()
+
+    drag((288, 53), (297, 56))
+    shows(page, "third.pfd")
+    drag((60, 12), (90, 40))  # This box is empty.
+    lists(page, "first", "second", "third", "doubtful", "mains")
+    drag((140, 130), (-8, -200))
+    lists(page, "second")
+    limits = {name: page.input_value(f"[name={name}]") for name in ("period_from", "period_to", "dm_from", "dm_to")}
+    assert limits["period_from"] == limits["dm_to"] == ""
+    assert 5.2 < float(limits["period_to"]) < 20 and 0 < float(limits["dm_from"]) < 8
+
+
+def test_a_folder_whose_files_are_all_in_quarantine_says_so_and_search_says_why(visit, tmp_path):
+    (tmp_path / "broken.pfd").write_bytes(b"not a fold")
+    sifter("run", tmp_path / "broken.pfd", "--out", tmp_path / "out", "--workers", 1, status=3)
+    page, _ = visit(tmp_path / "out")
+    expect(page.locator("#empty")).to_contain_text("1 file went into quarantine")
+    page.fill("#text", "BROKEN")
+    expect(page.locator("#empty")).to_contain_text("In quarantine: broken.pfd: ")
+
+
+def test_a_source_shows_its_history_and_a_confirmation_on_another_night_stands_out(visit, folder, records):
+    add_like(folder, records[2], "second_refolded.pfd", snr=25)
+    add_like(folder, records[2], "second_later.pfd", snr=15, mjd=60010.6, beam=7)
+    page, _ = visit(folder, f"#id={id_of(folder, 'second')}")
+    history = page.locator("#history")
+    expect(history).to_contain_text("2 independent detections, on 2 nights, in 2 beams.")
+    expect(history).to_contain_text("First seen 2023-02-25 02:40, last 2023-03-07 14:24 UTC.")
+    expect(history.locator("li")).to_have_text(["2023-02-24 · beam 3 S/N 30.0", "2023-03-07 · beam 7 S/N 15.0"])
+    expect(page.locator("#rows .row:has(.confirmed)")).to_have_attribute("title", "second.pfd")
+    history.locator("button").click()
+    shows(page, "second_later.pfd")

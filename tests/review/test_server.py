@@ -1,18 +1,30 @@
+import json
+import shutil
+import signal
 import socket
+import subprocess
+import sys
 import time
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
 from fastapi.testclient import TestClient
+from playwright.sync_api import expect
+from review.browsing import add_like, id_of
 from sources.handmade import add_to_store
 
+from driving import give_knowledge
 from sifter.base.errors import SifterError
 from sifter.formats.files import Reader
 from sifter.reduction.record import SCALARS, reduce
 from sifter.review.access import Access
 from sifter.review.server import create_app, listen
+from sifter.store.database import connect
 from sifter.store.reviews import has_labels
-from support import SYNTHETIC
+from sifter.store.sources import update_sources
+from sifter.store.splits import set_apart
+from support import COMMAND, SYNTHETIC
 
 
 def sources(client):
@@ -60,6 +72,68 @@ def test_a_row_of_a_feature_table_is_listed_and_explained_without_a_plot(client,
     (identity,) = add_to_store(folder, row, "accept", ["/night/table.csv#1"])
     assert sources(client)["table.csv#1"]["period_s"] is None
     assert "no fold" in client.get(f"/api/candidates/{identity}").json()["missing"]
+
+
+def found(client, text):
+    return [row["name"].removesuffix(".pfd") for row in client.get("/api/search", params={"text": text}).json()["rows"]]
+
+
+def test_search_goes_by_file_path_id_either_name_and_period(client, folder, records):
+    psrcat = "PSRB B1038-19\nPSRJ J1040-2000\nRAJ 10:40:00\nDECJ -20:00:00\nP0 0.50000000\nDM 90\n@---\n"
+    (folder / "psrcat.db").write_text(psrcat)
+    give_knowledge(folder, [folder / "psrcat.db"])
+    sources(client)
+    add_like(folder, records[7], "Late_50%.pfd", "reject", period_s=1.2345678)
+    reject, member = id_of(folder, "noise4"), id_of(folder, "first_again")
+    expected = {
+        ("noise4", " NOISE4.pfd ", "'/night/noise4.pfd'", "/elsewhere/noise4.pfd", reject, reject[:7]): ["noise4"],
+        ("185", "185.0 ms", "0.185", "0,185 s", "P=185", "5.405 Hz"): ["noise4"],
+        ("J1040-2000", "psr j1040", "B1038-19", "1038\N{MINUS SIGN}19", "250", "500 ms"): ["known"],
+        ("late_50%", "%", "1234.5", "1234.57"): ["Late_50%"],
+        ("first", f"S{member[:12]}"): ["first", "first_again"],
+        ("187 ms", "n_ise", "' OR 1=1 --", "\0", ""): [],
+    }
+    for texts, names in expected.items():
+        assert {text: found(client, text) for text in texts} == dict.fromkeys(texts, names)
+
+
+def test_a_source_is_found_by_each_id_that_it_has_had_even_without_its_founder(client, folder, records):
+    def regrouped(apart):
+        set_apart(folder, "ada", id_of(folder, "first"), apart)
+        with connect(folder, write=True) as connection:
+            update_sources(connection, folder)
+        return {name.removesuffix(".pfd"): source["key"] for name, source in sources(client).items()}
+
+    def led_to(key):
+        return client.get(f"/api/candidates/{key}").json()["name"].removesuffix(".pfd"), found(client, key)[0]
+
+    add_like(folder, records[0], "first_too.pfd", snr=30)
+    whole, parted = regrouped(apart=False), regrouped(apart=True)
+    assert parted["first_too"] == whole["first"] != parted["first"]
+    assert [led_to(parted[name]) for name in ("first", "first_too")] == [("first",) * 2, ("first_too",) * 2]
+    assert regrouped(apart=False) == whole
+    assert led_to(parted["first"]) == led_to(whole["first"]) == ("first", "first")
+
+
+def test_a_whole_name_is_found_among_more_matches_than_are_listed_and_the_audit_has_no_end(client, folder, records):
+    rows = records[[8] * 5200]
+    rows["period_s"] = rows["period_topo_s"] = rows["period_bary_s"] = np.geomspace(1.1, 9, len(rows))
+    paths = [f"/night/{number}1.pfd" for number in range(len(rows) - 1)]
+    add_to_store(folder, rows, "reject", [*paths, "/night/1.pfd"])
+    results = client.get("/api/search", params={"text": "1.pfd"}).json()
+    assert (results["rows"][0]["name"], results["whole"]) == ("1.pfd", False)
+    first = [row["id"] for row in client.get("/api/audit", params={"size": 5000}).json()]
+    rest = [row["id"] for row in client.get("/api/audit", params={"size": 5000, "after": first[-1]}).json()]
+    assert len({*first, *rest}) == 5205
+
+
+def test_at_dm_0_the_dm_curve_is_drawn_from_the_sub_bands_and_peaks_where_they_say(client, folder, records):
+    record = records[3].copy()
+    low_mhz, high_mhz = record["centre_mhz"] + np.array([-0.5, 0.5]) * record["bandwidth_mhz"]
+    turns = 4148.8 * 200 * np.linspace(low_mhz, high_mhz, 64)[:, None] ** -2.0 / record["period_s"]
+    record["planes"][1] = 80 + 100 * np.exp(30 * (np.cos(2 * np.pi * (np.arange(64) / 64 - turns)) - 1))
+    curve = client.get(f"/api/candidates/{add_like(folder, record, 'zero.pfd', dm=0)}").json()["panels"]["dm_curve"]
+    assert np.linspace(*curve["x"], len(curve["values"]))[np.argmax(curve["values"])] == pytest.approx(200, abs=15)
 
 
 def test_the_audit_holds_only_rejects_and_the_fused_space_sets_the_passed_apart(client):
@@ -148,3 +222,67 @@ def test_a_busy_port_is_an_error_only_if_it_was_asked_for():
             listen("127.0.0.1", port, or_next=False)
         with listen("127.0.0.1", port, or_next=True) as other:
             assert other.getsockname()[1] > port
+
+
+def need_namespaces():
+    if not (shutil.which("unshare") and shutil.which("ip")) or subprocess.run(["unshare", "-rmn", "true"]).returncode:
+        pytest.skip("needs unshare and ip, and the right to make namespaces")
+
+
+# Given the server's link, this prints the status of each request, and the labels that the server then has.
+VISITOR = """import json, sys, httpx
+with httpx.Client(base_url=sys.argv[1].partition("?")[0], follow_redirects=True, trust_env=False, timeout=60) as client:
+    answers = [client.get("api/queue"), client.get(sys.argv[1])]
+    answers.append(client.post("api/labels", json={"reviewer": "bo", "candidate": sys.argv[2], "label": "T1_CAND"}))
+    print(json.dumps([[answer.status_code for answer in answers], client.get("api/reviews").json()["labels"]]))"""
+
+
+def test_the_link_of_host_works_from_another_network_namespace(folder):
+    """Both ends are in namespaces of their own, joined by one virtual cable and to nothing else."""
+    need_namespaces()
+    holding = ["unshare", "-rn", "sh", "-c", "echo; exec cat"]
+    with ExitStack() as stack:
+
+        def start(*command):
+            process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+            stack.enter_context(process)
+            stack.callback(process.kill)
+            return process, process.stdout.readline()
+
+        def inside(process):
+            return "nsenter", "-t", str(process.pid), "-U", "-n", "--preserve-credentials"
+
+        here, _ = start(*holding)
+        there, _ = start(*inside(here), "unshare", "-n", *holding[2:])
+        subprocess.run([*inside(here), *f"ip link add here type veth peer there netns {there.pid}".split()], check=True)
+        for process, end, address in ((here, "here", "192.0.2.1"), (there, "there", "192.0.2.2")):
+            for command in (f"ip address add {address}/30 dev {end}", f"ip link set {end} up"):
+                subprocess.run([*inside(process), *command.split()], check=True)
+        server, line = start(*inside(here), *COMMAND, "review", folder, "--host", "192.0.2.1", "--no-browser")
+        visiting = [*inside(there), sys.executable, "-c", VISITOR, line.split()[-1], id_of(folder, "third")]
+        statuses, labels = json.loads(subprocess.run(visiting, check=True, stdout=subprocess.PIPE).stdout)
+        server.send_signal(signal.SIGINT)
+        assert server.wait(60) == 0
+    assert (statuses, [label[2:4] for label in labels]) == ([401, 200, 200], [["bo", "T1_CAND"]])
+
+
+def test_a_released_folder_on_a_read_only_mount_shows_its_labels_and_says_why_it_takes_none(browser, tmp_path):
+    need_namespaces()
+    folder = shutil.copytree(SYNTHETIC.parent / "released" / "1" / "results", tmp_path / "results")
+    mounting = ["unshare", "-rm", "sh", "-c", 'mount --bind -o ro "$0" "$0" && exec "$@"', folder]
+    command = [*mounting, *COMMAND, "review", folder, "--port", "0", "--no-browser"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server, browser.new_page() as page:
+        try:
+            url = server.stdout.readline().split()[-1]
+            page.goto(url)
+            expect(page.locator("#read-only")).to_contain_text("This folder is read-only")
+            expect(page.locator("#rows .other, #rows .label").first).to_be_visible()
+            expect(page.locator("#title h2")).to_be_visible()
+            page.keyboard.press("i")
+            expect(page.locator("#refused")).to_have_text("Ignored: this folder is read-only.")
+            label = {"reviewer": "bo", "candidate": page.get_attribute("body", "data-shown"), "label": "RFI"}
+            answer = page.request.post(f"{url}api/labels", data=label)
+            assert answer.json()["detail"].endswith("is read-only, so nothing can be saved in it")
+            expect(page.locator("#error")).to_be_hidden()
+        finally:
+            server.terminate()

@@ -2,6 +2,9 @@
 
 import { colour } from "./dom.js";
 
+const LABEL_GAP = 7;
+const LINE_PIXELS = 13;
+
 /** A cleared context in CSS pixels, sharp on any screen. */
 export function prepare(canvas) {
   const [width, height, scale] = [canvas.clientWidth, canvas.clientHeight, devicePixelRatio];
@@ -36,19 +39,24 @@ export class Axes {
     if (xTitle) {
       let taken = -Infinity;
       for (const [value, text] of xTicks) {
-        const [at, half] = [this.across(value), context.measureText(text).width / 2 + 2];
+        const [at, half] = [this.across(value), context.measureText(text).width / 2];
         context.fillRect(at - 0.5, bottom, 1, 3);
-        if (at - half < taken) continue;
-        context.fillText(text, at, bottom + 5);
-        taken = at + half;
+        // A number stays within its own panel, and clear of the one before it.
+        const centre = Math.min(Math.max(at, left + half), left + width - half - LABEL_GAP);
+        if (centre - half < taken || Math.abs(centre - at) > half + 1) continue;
+        context.fillText(text, centre, bottom + 5);
+        taken = centre + half + LABEL_GAP;
       }
-      context.fillText(xTitle, left + width / 2, bottom + 19);
+      context.fillText(xTitle, left + width / 2, bottom + 19, width + 40);
     }
     if (!yTitle) return;
     [context.textAlign, context.textBaseline] = ["right", "middle"];
+    let ceiling = Infinity;
     for (const [value, text] of yTicks) {
       context.fillRect(left - 3, this.up(value) - 0.5, 3, 1);
+      if (this.up(value) > ceiling) continue;
       context.fillText(text, left - 5, this.up(value));
+      ceiling = this.up(value) - LINE_PIXELS;
     }
     const widest = Math.max(0, ...yTicks.map(([, text]) => context.measureText(text).width));
     context.save();
@@ -69,7 +77,7 @@ export function ticks([low, high], count) {
   const first = Math.ceil(low / step);
   return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, index) => {
     const value = Number(((first + index) * step).toPrecision(10));
-    return [value, value && Math.abs(value) < 1e-3 ? value.toExponential() : String(value)];
+    return [value, value && (Math.abs(value) < 1e-3 || Math.abs(value) >= 1e6) ? value.toExponential() : String(value)];
   });
 }
 

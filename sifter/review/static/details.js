@@ -1,10 +1,15 @@
-// The words around the plot: its header, the evidence, catalogue matches and the source's members.
+// The words around the plot: its header, the evidence, catalogue matches, labels, notes and the source's members.
 
-import { byId, counted, element, fixed, milliseconds } from "./dom.js";
+import { byId, counted, element, fixed, milliseconds, replaceIfChanged } from "./dom.js";
+import { removeNote } from "./labelling.js";
+import { showMember } from "./listing.js";
+import { own, reviewer, state } from "./state.js";
+import { labelTag, labelTags, nameTags, sourceTags, tag } from "./tags.js";
 
 const section = (title, ...content) => element("section", {}, element("h2", {}, title), ...content);
 const paragraph = (text, kind = "") => element("p", { class: kind }, text);
-const tag = (kind, text = kind) => element("span", { class: `tag ${kind}` }, text);
+const link = (text, onclick, about) => element("button", { class: "link", "data-about": about, onclick }, text);
+const named = ([name, text]) => element("li", {}, element("b", {}, name), ` ${text}`);
 
 function bar(name, score) {
   const filled = element("div");
@@ -12,22 +17,36 @@ function bar(name, score) {
   return element("div", { class: "bar" }, name, element("div", {}, filled), element("span", {}, fixed(score, 2)));
 }
 
-export function drawHeader(shown, labelTag) {
-  const { source } = shown;
-  const status = source && { possible: `possibly ${source.pulsar}`, known: source.pulsar }[source.status];
-  const marks = [shown.asFiled && tag("possible", "as filed"), shown.time_series && tag("possible", "time series")];
-  const tags = [...marks, labelTag, source && tag(source.status, status), shown.outlier && tag("outlier"), tag(shown.verdict)];
-  byId("title").replaceChildren(element("h2", { title: shown.path }, shown.name), ...tags.filter(Boolean));
-  const fact = ([name, text]) => element("div", {}, element("dt", {}, name), element("dd", { title: text }, text));
-  byId("facts").replaceChildren(...shown.facts.map(fact));
+export function drawHeader(shown) {
+  const { reviews } = state;
+  const standing = own(reviews.ofSource(shown.key));
+  const tags = [
+    ...labelTags(reviews.ofFold(shown.id)),
+    standing && standing.id !== shown.id && tag(standing.label, `source: ${reviews.titleOf(standing.label)}`),
+    shown.id !== shown.best && tag("possible", "not the best member"),
+    state.filed && tag("possible", "as filed"),
+    shown.time_series && tag("possible", "time series"),
+    ...nameTags(shown),
+    ...sourceTags(shown.source ?? {}, shown.status),
+    ["new", "interference"].includes(shown.status) && tag(shown.status),
+    shown.outlier && tag("outlier"),
+    tag(shown.verdict),
+  ];
+  replaceIfChanged(byId("title"), [element("h2", { title: shown.path }, shown.name), element("div", {}, tags.filter(Boolean))]);
+  const fact = ([name, text]) => element("div", {}, element("dt", {}, name), element("dd", {}, text));
+  replaceIfChanged(byId("facts"), shown.facts.map(fact));
 }
 
-export function drawDetails(shown, others, hasCatalogue, onMember) {
+export function drawDetails(shown) {
   const { source } = shown;
+  const { reviews, queue } = state;
   const finding = ({ name, text, in_favour }) =>
     element("li", { class: in_favour === null ? "neutral" : in_favour ? "for" : "against" }, element("b", {}, name), ` ${text}`);
-  const refined = ([name, text]) => element("li", {}, element("b", {}, name), ` ${text}`);
+  const marks = reviews.ofMembers(shown.key);
+  const moved = reviews.stored.moved[shown.key];
   const sections = [
+    marks.length && section("Labels", element("div", { id: "marks" }, marks.map((mark) => describeMark(mark, shown)))),
+    moved && section("Moved down", paragraph(`It is ${moved}.`)),
     section(
       "Verdict",
       bar("Score", shown.score),
@@ -37,19 +56,28 @@ export function drawDetails(shown, others, hasCatalogue, onMember) {
       paragraph(shown.why, "faint"),
     ),
     shown.findings.length && section("Evidence", element("ul", {}, shown.findings.map(finding))),
-    shown.refinement.length && section("Refining", element("ul", { id: "refinement" }, shown.refinement.map(refined))),
-    source?.reason && section(source.status === "interference" ? "Ranked down" : "Near a birdie", paragraph(source.reason)),
-    source && section("Catalogue", matches(source.matches, hasCatalogue)),
-    others.length && section("Other labels", others.map((text) => paragraph(text))),
-    source && section(counted(source.members, "member"), members(shown, onMember)),
-    element(
-      "details",
-      { class: "faint" },
-      element("summary", {}, source ? `Source ${source.key}` : "File and id"),
-      [shown.path, `Id ${shown.id}`, `Model ${shown.model}`].map((text) => paragraph(text)),
-    ),
+    source?.reason && section(shown.status === "interference" ? "Ranked down" : "Remark", paragraph(source.reason)),
+    source && section("Catalogue", matches(source.matches, queue.has_catalogue)),
+    source && section("History", element("div", { id: "history" }, describeHistory(source, shown.id))),
+    source && section(counted(source.members, "member"), members(shown)),
+    shown.refinement.length && section("Refining", element("ul", { id: "refinement" }, shown.refinement.map(named))),
   ];
-  byId("details").replaceChildren(...sections.filter(Boolean));
+  if (replaceIfChanged(byId("evidence"), sections)) scrollToMember(shown);
+  replaceIfChanged(byId("notes"), reviews.notesOn(shown.key).map(describeNote));
+  const earlier = source?.earlier_ids.length ? `, with the earlier ${source.earlier_ids.join(", ")}` : "";
+  const ids = [shown.path, source && `Source ${shown.key}${earlier}`, `Id ${shown.id}`, `Model ${shown.model}`];
+  replaceIfChanged(byId("ids"), ids.filter(Boolean).map((text) => paragraph(text)));
+}
+
+function describeMark(mark, shown) {
+  const where = mark.id === shown.id ? "this fold" : link(mark.name, () => showMember(mark.id), mark.id);
+  return element("p", {}, labelTag(mark), " on ", where, !mark.whole && element("span", { class: "faint" }, ", not on the source"));
+}
+
+function describeNote(note) {
+  const when = note.utc?.slice(0, 10) ?? (state.reviews.isUnsaved(note) ? "unsaved" : "just now");
+  const remove = note.reviewer === reviewer() && link("remove", () => removeNote(note.action), note.action);
+  return element("p", {}, note.text, element("span", { class: "faint" }, ` – ${note.reviewer}, ${when} `), remove);
 }
 
 function matches(found, hasCatalogue) {
@@ -59,19 +87,55 @@ function matches(found, hasCatalogue) {
   );
 }
 
-function members({ id, source }, onMember) {
+const MJD_OF_1970 = 40587;
+const toUtc = (mjd) => new Date(Math.round((mjd - MJD_OF_1970) * 1440) * 60_000).toJSON()?.slice(0, 16).replace("T", " ") ?? `MJD ${mjd}`;
+
+/** A line for each night, with the beam and S/N of each independent detection. A click shows that fold. */
+function describeHistory({ history, evidence }, shownId) {
+  const { count, first_mjd, last_mjd, nights, beams, detections } = history;
+  const spread = (nights > 1 ? `, on ${nights} nights` : "") + (beams > 1 ? `, in ${beams} beams` : "");
+  const [first, last] = [first_mjd, last_mjd].map((mjd) => mjd !== null && toUtc(mjd));
+  const describe = ({ id, beam, snr }) => {
+    const words = `${beam === null ? "" : `beam ${beam} `}S/N ${fixed(snr, 1)}`;
+    return id === shownId ? words : link(words, () => showMember(id), id);
+  };
+  const line = (night) => {
+    const seen = detections.filter((it) => it.night === night).flatMap((it) => [" · ", describe(it)]);
+    return element("li", {}, element("b", {}, night ?? "No date"), seen);
+  };
+  return [
+    paragraph(`${counted(count, "independent detection")}${spread}.`),
+    evidence && paragraph(`${evidence}.`),
+    first && paragraph(first === last ? `Seen ${first} UTC.` : `First seen ${first}, last ${last} UTC.`, "faint"),
+    count > 1 && element("ul", {}, [...new Set(detections.map(({ night }) => night))].map(line)),
+    detections.length < count && paragraph(`The latest ${detections.length} are listed.`, "faint"),
+  ];
+}
+
+function members({ id, source }) {
   const cells = (...texts) => texts.map((text) => element("span", {}, text));
   const member = (row) =>
     element(
       "button",
-      { class: `member ${row.verdict}`, title: row.name, "aria-current": row.id === id, onclick: () => onMember(row.id) },
+      { class: `member ${row.verdict}`, title: `${row.name}: ${row.verdict}`, "data-id": row.id, "aria-current": row.id === id, onclick: () => showMember(row.id) },
       element("span", { class: "dot" }),
-      cells(row.ratio ?? "–", fixed(row.dm, 1), fixed(row.snr, 1), row.beam ?? "–", row.verdict),
+      cells(milliseconds(row.period_s), row.ratio ?? "–", fixed(row.dm, 1), fixed(row.snr, 1), row.beam ?? "–"),
+      element("div", { class: "tags" }, labelTags(state.reviews.ofFold(row.id))),
     );
   return [
     source.fundamental_s && paragraph(`Likely fundamental: ${milliseconds(source.fundamental_s)} ms`),
-    element("div", { class: "member faint" }, cells("", "Ratio", "DM", "S/N", "Beam", "Verdict")),
-    ...source.rows.map(member),
+    element("div", { class: "member heading faint" }, cells("", "P (ms)", "Ratio", "DM", "S/N", "Beam")),
+    element("div", { id: "members" }, source.rows.map(member)),
     source.rows.length < source.members && paragraph(`The ${source.rows.length} brightest are listed.`, "faint"),
   ];
+}
+
+/** Only the boxes scroll. To scroll the page itself would take the plot out of sight on a small screen. */
+function scrollToMember({ id, best }) {
+  const current = byId("members")?.querySelector("[aria-current=true]");
+  if (!current || id === best) return;
+  for (const box of [byId("members"), byId("details")]) {
+    const [inner, outer] = [current.getBoundingClientRect(), box.getBoundingClientRect()];
+    box.scrollTop += Math.max(inner.bottom + inner.height - outer.bottom, 0) + Math.min(inner.top - outer.top, 0);
+  }
 }

@@ -12,6 +12,18 @@ export function element(tag, attributes = {}, ...children) {
   return made;
 }
 
+const lastDrawn = new WeakMap();
+
+/** Leave the children alone if they would be the same, so that a click, a selection or a scroll is not cut short. */
+export function replaceIfChanged(parent, children) {
+  const present = children.filter(Boolean);
+  const markup = present.map((child) => child.outerHTML).join("");
+  if (lastDrawn.get(parent) === markup) return false;
+  lastDrawn.set(parent, markup);
+  parent.replaceChildren(...present);
+  return true;
+}
+
 export const fixed = (value, places) => (value == null ? "–" : value.toFixed(places));
 export const milliseconds = (seconds) => (seconds == null ? "–" : (seconds * 1e3).toPrecision(6));
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;

@@ -1,58 +1,60 @@
 // The list of sources or candidates. Only the rows in sight exist, so its length costs nothing.
 
-import { byId, element, fixed, milliseconds } from "./dom.js";
+import { byId, element, fixed, milliseconds, replaceIfChanged } from "./dom.js";
+import { marksOf, rowKey, state, view } from "./state.js";
+import { labelTags, nameTags, sourceTags, tag } from "./tags.js";
 
-const ROW_PIXELS = 28;
-const SPARE_ROWS = 10;
+const ROW_PIXELS = 42;
+const SPARE_ROWS = 4;
 
 export class List {
-  rows = [];
+  #chosenKey = null;
 
-  /** `tagOf` gives a row's label as an element, if it has one. */
-  constructor(onPick, tagOf) {
-    Object.assign(this, { onPick, tagOf, box: byId("list") });
+  constructor(onPick) {
+    this.box = byId("list");
     this.box.onscroll = () => this.draw();
+    // A row is picked by what it is, since the list may have changed since it was drawn.
+    this.box.onclick = ({ target }) => {
+      const row = state.listed.find(({ id }) => id === target.closest(".row")?.dataset.id);
+      if (row) onPick(row);
+    };
   }
 
-  show(rows) {
-    this.rows = rows;
-    byId("rows").style.height = `${rows.length * ROW_PIXELS}px`;
-  }
-
-  /** Scrolls to it, unless it is already the chosen one. */
-  choose(row) {
-    const top = this.rows.indexOf(row) * ROW_PIXELS;
-    if (top >= 0 && row.id !== this.chosen?.id) {
-      const lowest = top + 3 * ROW_PIXELS - this.box.clientHeight;
-      this.box.scrollTop = Math.min(Math.max(this.box.scrollTop, lowest), top);
-    }
-    this.chosen = row;
-    this.draw();
-  }
-
+  /** It scrolls to the chosen row only when that is newly chosen. */
   draw() {
+    const { listed, row } = state;
+    byId("rows").style.height = `${listed.length * ROW_PIXELS}px`;
+    const chosenKey = row && view() + rowKey(row);
+    if (row && chosenKey !== this.#chosenKey) {
+      const top = listed.indexOf(row) * ROW_PIXELS;
+      this.box.scrollTop = Math.min(Math.max(this.box.scrollTop, top + 3 * ROW_PIXELS - this.box.clientHeight), top);
+    }
+    this.#chosenKey = chosenKey;
     const first = Math.max(Math.floor(this.box.scrollTop / ROW_PIXELS) - SPARE_ROWS, 0);
-    const inSight = this.rows.slice(first, first + this.box.clientHeight / ROW_PIXELS + 2 * SPARE_ROWS);
-    byId("rows").replaceChildren(...inSight.map((row, index) => this.#drawRow(row, first + index)));
+    const inSight = listed.slice(first, first + this.box.clientHeight / ROW_PIXELS + 2 * SPARE_ROWS);
+    replaceIfChanged(byId("rows"), inSight.map((it, index) => drawRow(it, first + index)));
   }
+}
 
-  #drawRow(row, index) {
-    const cells = [milliseconds(row.period_s), fixed(row.dm, 1), fixed(row.snr, 1), row.members ?? "", fixed(row.score, 2)];
-    const note = row.pulsar && row.status !== "interference" ? row.pulsar + (row.status === "known" ? "" : "?") : "";
-    const made = element(
-      "div",
-      {
-        class: `row ${row.status ?? row.verdict}`,
-        role: "option",
-        title: row.name,
-        "aria-selected": row === this.chosen,
-        onclick: () => this.onPick(row),
-      },
-      element("span", { class: "dot" }),
-      cells.map((text) => element("span", {}, text)),
-      element("span", {}, this.tagOf(row) || note || (row.status === "interference" && "birdie")),
-    );
-    made.style.top = `${index * ROW_PIXELS}px`;
-    return made;
-  }
+function drawRow(row, index) {
+  const isSource = view() === "queue";
+  const cells = [milliseconds(row.period_s), fixed(row.dm, 1), fixed(row.snr, 1), row.members ?? "", fixed(row.score, 2)];
+  const tags = [
+    ...labelTags(marksOf(row)),
+    ...nameTags(row),
+    ...sourceTags(row, row.status),
+    isSource && state.arrivals.has(row.key) && tag("new", "just in"),
+    row.status === "interference" && tag("interference", "birdie"),
+    row.status === "rescued" && tag("rescued"),
+    row.moved && tag("neutral", "moved down"),
+  ];
+  const made = element(
+    "div",
+    { class: `row ${isSource ? row.status : row.verdict}`, role: "option", title: row.name, "data-id": row.id, "aria-selected": row === state.row },
+    element("span", { class: "dot" }),
+    cells.map((text) => element("span", {}, text)),
+    element("div", { class: "tags" }, tags, element("span", { class: "file" }, element("bdi", {}, row.name))),
+  );
+  made.style.top = `${index * ROW_PIXELS}px`;
+  return made;
 }

@@ -4,9 +4,15 @@ import { Axes, extent, prepare } from "./axes.js";
 import { colour } from "./dom.js";
 
 const PICK_PIXELS = 12;
-const DRAG_PIXELS = 6;
+const DRAG_PIXELS = 14; // A box is at least so wide and so high. Anything less is a click that slipped.
 const DECADES = [0.1, 1, 10, 100, 1000, 10000, 100000];
 const within = ([low, high], ticks) => ticks.filter(([value]) => value >= low && value <= high);
+
+/** To three digits, away from the box, so that no point in it is lost. */
+function roundOut(value, round) {
+  const unit = 10 ** (Math.floor(Math.log10(Math.abs(value) || 1)) - 2);
+  return String(Number((round(value / unit) * unit).toPrecision(3)));
+}
 
 export const PERIOD_DM = {
   place: (row) => (row.period_s && row.dm != null ? [Math.log10(row.period_s * 1e3), Math.asinh(row.dm)] : null),
@@ -17,11 +23,12 @@ export const PERIOD_DM = {
     xTicks: within(axes.x, DECADES.map((value) => [Math.log10(value), String(value)])),
     yTicks: within(axes.y, [0, 3, 10, 30, 100, 300, 1000].map((value) => [Math.asinh(value), String(value)])),
   }),
+  // A side that is null was dragged to the plot's edge, and sets no limit.
   toFilters: ([left, right], [low, high]) => ({
-    period_from: 10 ** left,
-    period_to: 10 ** right,
-    dm_from: Math.sinh(low),
-    dm_to: Math.sinh(high),
+    period_from: left === null ? "" : roundOut(10 ** left, Math.floor),
+    period_to: right === null ? "" : roundOut(10 ** right, Math.ceil),
+    dm_from: low === null || low <= 0 ? "" : roundOut(Math.sinh(low), Math.floor),
+    dm_to: high === null ? "" : roundOut(Math.sinh(high), Math.ceil),
   }),
 };
 
@@ -43,29 +50,42 @@ export class Scatter {
       canvas.setPointerCapture(event.pointerId);
     };
     canvas.onpointermove = (event) => {
-      if (start && this.view.toFilters) this.draw([start, at(event)]);
+      if (start && this.canFilter) this.draw([start, at(event)]);
       else canvas.title = this.#nearest(at(event))?.name ?? "";
     };
     canvas.onpointerup = (event) => {
       const [from, to] = [start ?? at(event), at(event)];
       start = null;
       this.draw();
-      if (this.view.toFilters && Math.hypot(to[0] - from[0], to[1] - from[1]) > DRAG_PIXELS) {
-        const sorted = (axis, scale) => [scale(from[axis]), scale(to[axis])].sort((a, b) => a - b);
-        onBox(this.view.toFilters(sorted(0, this.axes.xAt), sorted(1, this.axes.yAt)));
-      } else if (this.#nearest(to)) onPick(this.#nearest(to));
+      const box = this.canFilter && this.#boxBetween(from, to);
+      const picked = this.#nearest(from) ?? this.#nearest(to);
+      if (box) onBox(this.view.toFilters(...box));
+      else if (picked) onPick(picked);
+    };
+    canvas.onpointercancel = () => {
+      start = null;
+      this.draw();
     };
   }
 
+  /** The ranges between two corners, if they make a box that holds a point. */
+  #boxBetween(from, to) {
+    const { xAt, yAt, x, y } = this.axes;
+    if ([0, 1].some((axis) => Math.abs(to[axis] - from[axis]) < DRAG_PIXELS)) return null;
+    const ranges = [xAt, yAt].map((scale, axis) => [scale(from[axis]), scale(to[axis])].sort((a, b) => a - b));
+    const isInside = ({ at, shown }) => shown && ranges.every(([low, high], axis) => low <= at[axis] && at[axis] <= high);
+    if (!this.#points.some(isInside)) return null;
+    return [x, y].map(([least, most], axis) => ranges[axis].map((value) => (least < value && value < most ? value : null)));
+  }
+
   /** The rows that are not `shown` stay as a pale background. `toneOf` gives a row's colour. */
-  show(view, rows, shown, toneOf) {
-    const kept = new Set(shown);
-    this.view = view;
+  show(view, rows, shown, toneOf, canFilter) {
+    const kept = new Set(shown.map(({ id }) => id));
+    Object.assign(this, { view, canFilter, backdrop: null });
     this.#points = rows
-      .map((row) => ({ row, at: view.place(row), shown: kept.has(row), tone: toneOf(row) }))
+      .map((row) => ({ row, at: view.place(row), shown: kept.has(row.id), tone: toneOf(row) }))
       .filter((point) => point.at)
       .reverse();
-    this.backdrop = null;
   }
 
   choose(row) {
