@@ -24,10 +24,10 @@ def replacing(path: Path, sole_writer: bool = False, durable: bool = False) -> I
         try:
             yield temporary
             if durable:
-                _flush(temporary)
+                flush(temporary)
             temporary.replace(path)
             if durable:
-                _flush(path.parent)
+                flush(path.parent)
         finally:
             temporary.unlink(missing_ok=True)
     except OSError as error:
@@ -35,7 +35,8 @@ def replacing(path: Path, sole_writer: bool = False, durable: bool = False) -> I
         raise SifterError(f"cannot write {path}: {reason}") from None
 
 
-def _flush(path: Path) -> None:
+def flush(path: Path) -> None:
+    """Wait until a file or a folder is on the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

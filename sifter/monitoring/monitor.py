@@ -8,6 +8,7 @@ from secrets import token_hex
 from sifter.base.errors import SifterError
 from sifter.base.log import event
 from sifter.monitoring.health import Health
+from sifter.monitoring.heartbeat import beating
 from sifter.monitoring.rounds import Observe, Round
 from sifter.monitoring.summary import SummaryLog
 from sifter.monitoring.targets import announcing
@@ -46,6 +47,7 @@ def _measuring(settings: Metrics, service: str, model: str) -> Iterator[Observe]
     with (
         serving(settings, health, metrics.registry, token) as address,
         announcing(settings.file, address, token) as confirm,
+        beating(settings.file, token, health.report),
     ):
         log.info("metrics are at http://%s/metrics", address, extra=event("serving", address=address))
 

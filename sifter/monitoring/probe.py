@@ -11,7 +11,8 @@ from urllib.parse import urlencode
 
 from sifter.base.addresses import is_address
 from sifter.base.errors import SifterError
-from sifter.monitoring.targets import TOKEN, announcements
+from sifter.monitoring.heartbeat import report_from_afar
+from sifter.monitoring.targets import TOKEN, announcements, target_file
 
 _TIMEOUT_S = 5.0
 _MOST_BYTES = 1 << 16
@@ -22,9 +23,14 @@ def probe_all(folder: Path | None, addresses: Iterable[str]) -> list[dict[str, A
     services = announcements(folder) if folder else {}
     known = {address for address, _ in services.values()}
     services |= {address: (address, "") for address in addresses if address not in known}
+
+    def report_of(name: str) -> dict[str, Any]:
+        address, token = services[name]
+        left = report_from_afar(target_file(folder, name), token) if folder and token else None
+        return {"name": name, "address": address} | (left or probe(address, token))
+
     with ThreadPoolExecutor(16) as pool:
-        reports = pool.map(lambda service: probe(*service), services.values())
-        return [{"name": name} | report for name, report in zip(services, reports, strict=True)]
+        return list(pool.map(report_of, services))
 
 
 def probe(address: str, token: str = "") -> dict[str, Any]:

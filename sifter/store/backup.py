@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from sifter.base.atomic import flush
 from sifter.base.errors import SifterError
 from sifter.base.folders import check_writable, locked
 from sifter.store.books import read_books
@@ -42,8 +43,10 @@ def back_up(folder: Path, copy: Path) -> Backup:
                 _copy(path, unfinished / path.relative_to(folder))
             with connect(unfinished) as connection:
                 books = read_books(connection)
-            os.sync()
+            for path in (*unfinished.rglob("*"), unfinished):
+                flush(path)
             unfinished.rename(copy)
+            flush(copy.parent)
         except OSError as error:
             raise SifterError(f"cannot back up to {copy}: {error.filename or copy}: {error.strerror}") from None
         finally:

@@ -1,5 +1,6 @@
 """Result folders on file systems that several hosts share. The table of mounts is made up; SQLite's locks are real."""
 
+import json
 import os
 import shutil
 import sqlite3
@@ -8,10 +9,15 @@ import sys
 from contextlib import closing
 
 import pytest
-from streaming.rig import Running
+from streaming.rig import Running, until
 
 import sifter as package
 from sifter.base import mounts
+from sifter.monitoring import heartbeat, probe
+from sifter.monitoring.monitor import monitor
+from sifter.monitoring.rounds import READ, Round
+from sifter.monitoring.targets import target_file
+from sifter.spec.run import Metrics
 from sifter.store.database import HOST, connect
 from sifter.store.overview import overview
 from support import SYNTHETIC, sifter, verdicts_by_name
@@ -99,3 +105,29 @@ def test_a_long_reader_makes_a_run_wait_and_not_fail(mount, tmp_path):
         finally:
             running.kill()
     assert set(verdicts_by_name(out)) == {"msp.pfd", "pulsar.pfd"}
+
+
+def test_status_on_another_host_has_a_services_health_from_the_shared_disk(mount, monkeypatch, tmp_path):
+    mount(out := tmp_path / "out", "lustre")
+    monkeypatch.setattr(heartbeat, "_BEAT_S", 0.01)
+    settings = Metrics(port=0, file=target_file(out, "embedded"))
+
+    def seen_from_afar():
+        """The service's host is renamed in a copy of its files."""
+        (copy := tmp_path / "copy/targets").mkdir(parents=True, exist_ok=True)
+        shutil.copy(settings.file, copy)
+        left = json.loads((out / "targets/embedded.health").read_text())
+        (copy / "embedded.health").write_text(json.dumps(left | {"host": "node17"}))
+        (report,) = probe.probe_all(copy.parent, [])
+        return report["state"], report["fault"]
+
+    monkeypatch.setattr(probe, "probe", lambda *_: pytest.fail("another host's loopback address was tried"))
+    with monitor(settings, "embedded") as observe:
+        observe(READ, Round())
+        until(lambda: seen_from_afar() == ("ok", None), "a report")
+        observe(READ, Round(fault="the input is gone"))
+        until(lambda: seen_from_afar() == ("stuck", "the input is gone"), "the fault")
+        monkeypatch.setattr(heartbeat, "SILENT_S", -1)
+        state, fault = seen_from_afar()
+        assert state == "down" and "from the host node17" in fault
+    assert not list((out / "targets").iterdir())
