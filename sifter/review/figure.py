@@ -43,9 +43,9 @@ def draw_periods(name: str, spins: Sequence[Spin]) -> Figure:
     usual_s = float(np.median(period_s))
     scale, unit = (1440, "Minutes") if mjd[-1] - mjd[0] < 1 else (1, "Days")
     figure = Figure(figsize=(7, 3.5), dpi=100, layout="constrained")
-    axes = figure.add_subplot(xlabel=f"{unit} after MJD {mjd[0]:.5f}", ylabel=f"Period - {usual_s * 1e3:.9g} ms (ms)")
-    axes.errorbar((mjd - mjd[0]) * scale, (period_s - usual_s) * 1e3, error_s * 1e3, fmt="o", color=_INK, markersize=4)
-    axes.set_title(name, loc="left", fontsize=10)
+    axes = figure.add_subplot(xlabel=f"{unit} after MJD {mjd[0]:.5f}", ylabel=f"µs more than {usual_s * 1e3:.9g} ms")
+    axes.errorbar((mjd - mjd[0]) * scale, (period_s - usual_s) * 1e6, error_s * 1e6, fmt="o", color=_INK, markersize=4)
+    axes.set_title(f"The period of {name}", loc="left", fontsize=10)
     axes.ticklabel_format(scilimits=(-3, 5), useOffset=False)
     return figure
 

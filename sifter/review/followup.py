@@ -75,6 +75,7 @@ class Target(NamedTuple):
     period_plot: str | None
     prepfold_note: str | None
     notes: str | None
+    verdict: str  # The fold's.
     first_seen_mjd: float | None = None  # From here on, the columns are those of `sources.csv`.
     last_seen_mjd: float | None = None
     detections: int | None = None
@@ -180,6 +181,7 @@ def _describe(row: int, found: Discovery, listed: Listed | None, labels: list[La
         period_plot=f"{PLOTS}/{stem}.periods.png" if found.has_period_plot else None,
         prepfold_note=found.refold.note or None,
         notes="; ".join(f"{note.reviewer}: {note.text}" for note in notes) or None,
+        verdict=candidate.verdict,
     )
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sifter.monitoring.categories import cause_of
 from sifter.review.selection import Selection
-from sifter.scoring.verdicts import Reason
+from sifter.scoring.verdicts import REJECT, Reason
 from sifter.sources.coverage import Span, find_gaps
 from sifter.sources.history import History
 from sifter.sources.queue import INTERFERENCE, KNOWN
@@ -23,6 +23,7 @@ from sifter.store.shadows import Sensitivity, sensitivity
 from sifter.store.sources import Listed
 from sifter.stream.batches import LOST
 
+_MOST_FOLDS = 200  # A source's best fold of the night is sought among so many of its brightest.
 _BRIGHT_REJECTS = {
     Reason.UNDISPERSED: "not dispersed",
     Reason.NARROW_BAND: "in too little of the band",
@@ -102,12 +103,19 @@ def _silent_beams(connection: Connection, beams: Sequence[BeamNight], earlier: S
     return sorted((telescope, number) for telescope, number in silent if telescope in telescopes)
 
 
+def _best_fold(connection: Connection, numbers: Sequence[int]) -> Stored:
+    """The first of these that passed, and one of raw data if there is any, since a time series shows no DM."""
+    folds = candidates.numbered(connection, numbers[:_MOST_FOLDS])
+    ranked = (folds[number] for number in numbers[:_MOST_FOLDS])
+    return min(ranked, key=lambda fold: (fold.verdict == REJECT, bool(fold.time_series)))
+
+
 def _sources_seen(connection: Connection, selection: Selection, night: Night) -> list[Seen]:
     labels, seen = by_source(selection.labels), []
     for listed in filter(selection.holds, in_review_order(connection, selection.folder, selection.grouping).sources):
         numbers = [member.number for member in listed.source.members]
         of_night = numbers_in(connection, night, numbers)
-        (best,) = candidates.numbered(connection, [next(number for number in numbers if number in of_night)]).values()
+        best = _best_fold(connection, [number for number in numbers if number in of_night])
         history = History([it for it in listed.source.history.detections if it.night and it.night <= night.date])
         seen.append(Seen(listed, best, len(of_night), history, sorted(set(labels.get(listed.id, {}).values()))))
     return seen

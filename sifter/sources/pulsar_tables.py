@@ -58,6 +58,8 @@ _PULSAR_LABELS, _OTHER_LABELS = {"T1_CAND", "T2_CAND", "KNOWN_PSR", "NB_PSR"}, {
 # A sheet prints many more digits than one fold measures. Where it gives no errors, they are those of a fold of a minute
 # or two at L band: its frequency's, its DM's for each second of period, and the distance from the beam's centre.
 _FOLD_ERROR_HZ, _FOLD_DM_ERROR, _FOLD_POSITION_ERROR_DEG = 3e-4, 15.0, 0.15
+# A binary's period on a sheet is that of one moment, so the next may be from the other side of a tight orbit.
+_FOLD_ORBIT_SHIFT = 2.5e-3
 
 
 def read_pulsar_table(table: Table) -> Catalogue:
@@ -82,7 +84,7 @@ def _read_discoveries(table: Table) -> Catalogue:
             raise table.fault(row, "there is no period")
         if math.isnan(scales[column]):
             raise table.fault(row, "the period has no unit: name its column period_s or period_ms")
-        pulsar = _to_pulsar(table, row, name, column, scales[column], position)
+        pulsar = _to_pulsar(table, row, name, column, scales[column], position, UNKNOWN_ORBIT)
         catalogue.pulsars.append(_checked(table, row, _with_spin_down(table, row, pulsar, scales["pdot"])))
         if not is_blank(other_name):
             catalogue.other_names[name] = other_name
@@ -100,7 +102,8 @@ def _read_sheet(table: Table) -> Catalogue:
             continue
         is_accepted = status in ("new", "possible", "accept") and table.text(row, "verdict").lower() in ("", "accept")
         is_doubtful = is_dismissed or not (is_liked or is_accepted or status == "known")
-        pulsar = _to_pulsar(table, row, _source_name(table, row), "fundamental_period_s", 1.0, position)
+        name = _source_name(table, row)
+        pulsar = _to_pulsar(table, row, name, "fundamental_period_s", 1.0, position, _FOLD_ORBIT_SHIFT)
         pulsar = _with_fold_errors(table, row, pulsar)._replace(from_sheet=True, doubtful=is_doubtful)
         pulsars.append(_checked(table, row, pulsar))
     return Catalogue(False, pulsars, {})
@@ -129,8 +132,13 @@ def _with_fold_errors(table: Table, row: Row, pulsar: Pulsar) -> Pulsar:
     )
 
 
-def _to_pulsar(table: Table, row: Row, name: str, spin_column: str, scale: float, position: Position) -> Pulsar:
-    """As yet without a spin-down. `scale` takes the spin's column to seconds, or to hertz."""
+def _to_pulsar(
+    table: Table, row: Row, name: str, spin_column: str, scale: float, position: Position, orbit_shift: float
+) -> Pulsar:
+    """As yet without a spin-down. `scale` takes the spin's column to seconds, or to hertz.
+
+    If the row is of a binary, its period may be off by the share `orbit_shift`.
+    """
     spin, dm = split_error(table.text(row, spin_column)), split_error(table.text(row, "dm"))
     spin_value, dm_value = table.number(row, spin_column, spin.text), table.number(row, "dm", dm.text)
     if not 1e-9 < spin_value * scale < 1e9:
@@ -138,7 +146,7 @@ def _to_pulsar(table: Table, row: Row, name: str, spin_column: str, scale: float
     if dm_value < 0 and "source_id" not in table.columns:  # A fold's best DM may be a little under zero.
         raise table.fault(row, f"dm cannot be {dm_value:g}")
     binary = table.text(row, "binary").lower()
-    orbit = 0.0 if is_blank(binary) or binary in ("0", "n", "no", "false") else UNKNOWN_ORBIT
+    orbit = 0.0 if is_blank(binary) or binary in ("0", "n", "no", "false") else orbit_shift
     return Pulsar(
         name,
         spin_value * scale if spin_column == "frequency_hz" else 1 / (spin_value * scale),

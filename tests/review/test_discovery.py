@@ -18,6 +18,7 @@ from sifter.review.discovery import describe_discovery
 from sifter.review.discovery_facts import discovery_payload
 from sifter.review.exports import export
 from sifter.review.surroundings import load_surroundings
+from sifter.sources.catalogue import read_catalogue
 from sifter.sources.dishes import guess_width_deg
 from sifter.sources.galaxy import model_dispersion
 from sifter.sources.timing import Measured, Spin, provisional_name, shows_orbit, weighted_mean
@@ -189,6 +190,13 @@ def test_the_sheet_lists_each_fold_that_was_put_in_a_tier_and_not_its_sources_be
     assert (bright["source_id"], bright["period_s"]) == (faint["source_id"], "0.25")
     assert len({(folder / "export" / row["plot"]).read_bytes() for row in (faint, bright)}) == 2
     assert faint["notes"] == "ada: Not a harmonic?"
+
+
+def test_as_a_catalogue_the_sheet_gives_no_firm_name_from_a_fold_that_only_passed_for_review(folder):
+    names = {row["source_id"]: Path(row["path"]).stem for row in sheet(folder, top=4)}
+    pulsars = read_catalogue(folder / "export/followup.csv").pulsars
+    assert [names[pulsar.name] for pulsar in pulsars if pulsar.doubtful] == ["doubtful"]
+    assert len(pulsars) == 4
 
 
 def test_an_export_removes_its_own_old_plots_and_no_other_file(folder):

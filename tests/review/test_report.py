@@ -12,6 +12,7 @@ from sources.handmade import add_to_store
 from sifter import open as open_folder
 from sifter import sift
 from sifter.base.errors import SifterError
+from sifter.reduction.record import EVIDENCE
 from sifter.review.exports import export
 from sifter.review.report import write_report
 from sifter.sources.coverage import Span, find_gaps
@@ -89,6 +90,15 @@ def test_a_refold_that_shows_nothing_is_no_confirmation(season, records):
     _, morning = write_report(season, "last", None, 0)
     assert [Path(seen.best.path).stem for seen in (*morning.confirmed, *morning.new)] == ["first_confirmed", "fresh"]
     assert second.source_id not in {row.source_id for row in open_folder(season, night="last").sources}
+
+
+def test_a_source_is_shown_by_its_raw_data_and_not_by_a_brighter_time_series(season, records):
+    series = records[[0]]
+    series["mjd"], series["beam"], series["snr"] = MJD + 0.01, 1, 58
+    series["evidence"][0, EVIDENCE.index("has_band")] = 0
+    add_to_store(season, series, "accept", ["/night/series.pfd"])
+    (seen,) = write_report(season, "last", None, 0)[1].confirmed
+    assert (seen.folds, seen.best.path) == (2, "/night/first_confirmed.pfd")
 
 
 def test_a_sources_history_is_on_the_sheet_and_in_python(season):

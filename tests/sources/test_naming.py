@@ -107,6 +107,15 @@ def test_a_catalogued_pulsar_goes_before_its_row_in_a_sheet():
     assert (best.name, best.firm) == (KNOWN.name, True)
 
 
+@pytest.mark.parametrize(("binary", "expected"), [(1, "known"), (0, "new")])
+def test_a_binary_on_a_sheet_is_recognised_on_the_other_side_of_its_orbit(tmp_path, binary, expected):
+    (path := tmp_path / "sources.csv").write_text(
+        "source_id,status,fundamental_period_s,dm,ra_deg,dec_deg,binary\n"
+        f"S0123456789ab,new,0.0045334263,100.00,100.000,20.000,{binary}\n"
+    )
+    assert status(seen(0.0045274088), *read_catalogue(path).pulsars) == expected
+
+
 def test_a_detections_matches_do_not_depend_on_the_others():
     field = crowd(300, 3)
     found = detections([seen(1 / p.frequency_hz / 2, dm=p.dm, ra_deg=p.ra_deg, dec_deg=p.dec_deg) for p in field[:40]])
