@@ -104,4 +104,4 @@ TABLE_PRESETS = {
 
 
 def for_fine_tuning(preset: Preset) -> Preset:
-    return replace(preset, cnn=replace(preset.cnn, epochs=2, peak_learning_rate=4e-4))
+    return replace(preset, cnn=replace(preset.cnn, epochs=3, peak_learning_rate=4e-4))

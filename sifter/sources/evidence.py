@@ -22,6 +22,7 @@ _FAINTEST_SNR, _BRIGHT_SNR = 5.0, 10.0
 # The noise that a search passes on scores about these log-odds, and is rarer by e for each further step of the second.
 _NOISE_LOG_ODDS, _NOISE_STEP = -11.5, 2.0
 _RAREST = 1e-3  # No score counts as rarer than this, since interference has a longer tail than noise.
+_SCORES_COMPARED = 2048  # A score is also no rarer than it is among so many of the folds that came just before.
 _LEAST_STRENGTH = 6.0  # The folds' log-odds must together exceed those of noise by this.
 
 REACH_BEAMS = 1.5  # A faint pulsar's folds lie within so many beams of each other.
@@ -75,9 +76,12 @@ def find_coincidences(new: Records, around: Records, recent: Records) -> list[Co
     """
     found: list[Coincidence] = []
     crowds, birdies = _Crowds(around), _Frequencies(recent)
+    recent_numbers, recent_strengths = recent["number"].copy(), strength(recent)
     for fold, others, beams, period_chance, dm_chance in _find_companions(new, around):
-        agreement = np.maximum(period_chance, birdies.share_at(fold)) * dm_chance * _rarity(others) * _FREEDOM
-        trials = max(int(fold["number"]), _FEWEST_TRIALS) * float(_rarity(fold))
+        earlier = recent_strengths[: np.searchsorted(recent_numbers, fold["number"])][-_SCORES_COMPARED:]
+        rarity = _rarity(np.append(strength(others), strength(fold)), earlier)
+        agreement = np.maximum(period_chance, birdies.share_at(fold)) * dm_chance * rarity[:-1] * _FREEDOM
+        trials = max(int(fold["number"]), _FEWEST_TRIALS) * float(rarity[-1])
         if trials * np.minimum(agreement, 1).prod() >= _LIMIT:
             continue
         reach_deg = np.maximum(beams, _NEAREST_BEAMS) * np.maximum(fold["beam_deg"], others["beam_deg"])
@@ -92,9 +96,10 @@ def find_coincidences(new: Records, around: Records, recent: Records) -> list[Co
     return found
 
 
-def _rarity(detections: Records | np.void) -> Floats:
-    """The share of promising folds that score as high."""
-    rarity: Floats = np.clip(np.exp(-strength(detections) / _NOISE_STEP), _RAREST, 1)
+def _rarity(strengths: Floats, earlier: Floats) -> Floats:
+    """The share of promising folds that score as high: in searched noise, or among the `earlier` if that is more."""
+    as_strong = np.count_nonzero(earlier >= strengths[:, None], axis=1) - _MOST_COMPANIONS  # Those may be its own.
+    rarity: Floats = np.clip(np.fmax(np.exp(-strengths / _NOISE_STEP), as_strong / max(len(earlier), 1)), _RAREST, 1)
     return rarity
 
 

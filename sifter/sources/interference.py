@@ -222,8 +222,11 @@ class Birdies:
         share = detections["frequency_error"] / 2 + EARTH_DOPPLER * np.isnan(detections["topo_hz"])
         return np.where(abs(own_hz - frequency_hz[nearest]) <= width_hz[nearest] / 2 + own_hz * share, nearest, -1)
 
-    def explain(self, detection: np.void) -> tuple[bool, str]:
-        """Whether to rank a detection down, and why or why not; no words if it is at no birdie."""
+    def explain(self, detection: np.void, own_passed: int) -> tuple[bool, str]:
+        """Whether to rank a detection down, and why or why not; no words if it is at no birdie.
+
+        Its source has `own_passed` folds that passed, which must not count against it as the birdie's.
+        """
         row = self._find_listed(detection)
         if row is not None:
             name, birdie = self._listed[row]
@@ -233,8 +236,10 @@ class Birdies:
         if row < 0:
             return False, ""
         learnt, reason = self.learnt[row], self.learnt[row].describe()
-        if detection["dispersed"] and detection["accepted"] and learnt.passed < _MOSTLY_REJECTED * learnt.candidates:
-            return False, f"{reason}, but this one is dispersed and most of them were rejected"
+        own_passed = min(own_passed, learnt.passed)
+        is_mostly_rejected = learnt.passed - own_passed < _MOSTLY_REJECTED * (learnt.candidates - own_passed)
+        if detection["dispersed"] and detection["accepted"] and is_mostly_rejected:
+            return False, f"{reason}, but this one is dispersed and most of the others were rejected"
         return True, reason
 
     def _find_listed(self, detection: np.void) -> int | None:

@@ -123,7 +123,9 @@ def join_at_birdies(groups: list[Group], birdies: Birdies) -> list[Group]:
             at_birdie[birdies.learnt[row]].append(group)
     for birdie, alike in at_birdie.items():
         plain = [g for g in alike if not (g.matches or any(d["accepted"] or d["dispersed"] for d, _ in g.members))]
-        is_flood = len(alike) - len(plain) >= max(_FEWEST_IN_FLOOD, _LEAST_FLOOD_SHARE * birdie.candidates)
+        others = set(alike).difference(plain)
+        is_flood = len(others) >= max(_FEWEST_IN_FLOOD, _LEAST_FLOOD_SHARE * birdie.candidates)
+        is_flood = is_flood and _count_places(others) >= _FEWEST_PLACES  # At one place they may be one pulsar's.
         joining = alike if is_flood else plain
         for group in joining[1:]:
             joining[0].absorb(group)

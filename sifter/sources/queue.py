@@ -107,7 +107,8 @@ def _to_source(group: Group, company: _Company) -> tuple[tuple[object, ...], Sou
     best, best_ratio = members.pop(min(range(len(members)), key=lambda place: merit(members[place][0])))
     members.insert(0, (best, best_ratio))
     folds = [fold for fold, _ in members]
-    detections = history.independent([best, *(fold for fold in folds[1:] if fold["number"] in company.showing)])
+    showing = [fold for fold in folds[1:] if fold["number"] in company.showing]
+    detections = history.independent([best, *sorted(showing, key=lambda fold: bool(fold["time_series"]))])
 
     demoted, reason = _judge_company(group, members, company)
     status = KNOWN if group.name else INTERFERENCE if demoted else POSSIBLE if group.matches else NEW
@@ -135,8 +136,8 @@ def _judge_company(group: Group, members: list[tuple[np.void, Fraction]], compan
     """Whether to rank a source down, and why or why not. The best member comes first."""
     if group.flood:
         return True, group.flood
-    demoted, reason = company.birdies.explain(members[0][0])
     passed = [fold for fold, _ in members if fold["passed"]]
+    demoted, reason = company.birdies.explain(members[0][0], len(passed))
     if demoted or not passed or any(fold["resolved"] for fold in passed):
         return demoted, reason
     if echoes := max(company.echoes.get(int(fold["number"]), 0) for fold in passed):

@@ -32,7 +32,7 @@ from sifter.store.ledger import update_ledger
 from sifter.store.properties import MODEL, MOVES, get_property, set_property
 from sifter.store.splits import split_ids
 
-_VERSION = 3  # Raise this when the ledger or the sources would come out differently.
+_VERSION = 4  # Raise this when the ledger or the sources would come out differently.
 _QUEUE = "queue"  # This property has the sources' order. A trigger deletes it when a candidate is replaced.
 _FIRST_SOURCED = "first sourced"  # The candidates before this number were stored in format 1.
 _AS_NEW, _AS_CONFIRMED = 1, 2

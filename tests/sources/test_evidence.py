@@ -56,6 +56,13 @@ def test_a_crowded_field_of_faint_noise_invents_next_to_nothing():
     assert len(queue(rows).sources) <= 2
 
 
+def test_a_survey_whose_noise_scores_high_invents_next_to_nothing():
+    rng, place = np.random.default_rng(0), {"snr": 5.5, "score": 0.1, "duration_s": 25}
+    draws = zip(rng.uniform(0.3, 3, 100), rng.uniform(400, 460, 100), strict=True)
+    rows = [seen(period_s, "reject", dm=dm, mjd=60000 + n / 1000, **place) for n, (period_s, dm) in enumerate(draws)]
+    assert len(queue(rows).sources) <= 2
+
+
 def test_refolds_count_once_in_a_history_and_another_night_confirms():
     night = [seen(0.5, beam=1), seen(0.5, beam=1, dm=102), seen(0.5, beam=2, dec_deg=20.1)]
     night.append(seen(0.5, beam=1, mjd=60000 + 150 / 86400, duration_s=150))

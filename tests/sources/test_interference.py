@@ -46,6 +46,16 @@ def test_a_dispersed_pulsar_at_a_birdie_keeps_its_place_if_it_is_unlike_the_rest
     assert "recurs" in source.reason
 
 
+@pytest.mark.parametrize("dm_step", [0, 40], ids=["as one group", "as several"])
+def test_a_pulsar_beside_a_small_birdie_is_not_outvoted_by_its_own_beams(background, dm_step):
+    beams = [
+        seen(0.02, duration_s=25, dispersed=True, dec_deg=20 + beam / 100, dm=100 + dm_step * (beam > 7) * (beam - 7))
+        for beam in range(12)
+    ]
+    sources, (_,) = queue([*beams, *scattered(25, 0.02), *background])
+    assert [source.status for source in sources if len(source.members) >= 8] == ["new"]
+
+
 def test_a_birdies_doubtful_candidates_are_one_source_and_its_accepted_or_dispersed_ones_are_not_in_it(background):
     apart = [seen(0.02, duration_s=25, ra_deg=200), seen(0.02, "review", duration_s=25, ra_deg=220, dispersed=True)]
     sources = queue([*apart, *scattered(40, 0.02, "review"), *background]).sources
