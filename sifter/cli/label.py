@@ -83,7 +83,7 @@ def _label_named(folder: Path, words: list[str], name: str, reviewer: str | None
         for word in words:
             found = look_up(connection, folder, grouping, word)
             listed, _ = members.get(found.number, (None, None))
-            folds[found.id] = Seen(found.id, found.path, listed.best.id if listed else None)
+            folds[found.id] = Seen.of(found, listed)
         add_labels(folder, reviewer, folds.values(), name)
         print(f"{len(folds):,} labelled as {name}. The reviewer is {reviewer!r}.")
         for given in standing_labels(connection, folder, grouping):

@@ -12,6 +12,7 @@ from sifter.sources.nights import night_of
 from sifter.sources.pointings import PointingIndex
 from sifter.sources.queue import Member
 from sifter.store import candidates
+from sifter.store.candidates import Stored
 from sifter.store.database import Connection, connect
 from sifter.store.knowledge import load_knowledge
 from sifter.store.review_order import Comparable, read_looks
@@ -33,6 +34,9 @@ class View(NamedTuple):
     comparables: list[Comparable]
     pointings: PointingIndex
     other_names: Mapping[str, Sequence[str]]
+
+    def source_of(self, candidate: Stored) -> Listed | None:
+        return self.members[candidate.number][0] if candidate.number in self.members else None
 
     def names(self, listed: Listed) -> list[str]:
         """Every name of the pulsars that a source is, or may be."""

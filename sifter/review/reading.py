@@ -102,8 +102,7 @@ def _add_candidates(app: FastAPI, folder: Path, live: LiveSources) -> None:
         view = live.view
         with connect(folder) as connection:
             found = find(connection, view, identity)
-            listed, _ = view.members.get(found.number, (None, None))
-            shown = compile_dossier(connection, found, listed, view.pointings, as_filed)
+            shown = compile_dossier(connection, found, view.source_of(found), view.pointings, as_filed)
             return JSONResponse(payloads.dossier(connection, shown, view))
 
     @app.get("/api/candidates/{identity}/discovery")
@@ -113,8 +112,7 @@ def _add_candidates(app: FastAPI, folder: Path, live: LiveSources) -> None:
         view = live.view
         with connect(folder) as connection:
             found = find(connection, view, identity)
-            listed, _ = view.members.get(found.number, (None, None))
-            return JSONResponse(discovery_payload(connection, folder, found, listed))
+            return JSONResponse(discovery_payload(connection, folder, found, view.source_of(found)))
 
     @app.get("/api/candidates/{identity}/alike")
     def alike(identity: str) -> Response:
@@ -123,7 +121,7 @@ def _add_candidates(app: FastAPI, folder: Path, live: LiveSources) -> None:
         with connect(folder) as connection:
             found = find(connection, view, identity)
             comparables = read_looks(connection, view.grouping, [found.number])
-        own, _ = view.members.get(found.number, (None, None))
+        own = view.source_of(found)
         return JSONResponse(
             [
                 payloads.candidate_row(folds[row], view) | {"alike": is_alike}

@@ -57,8 +57,11 @@ def add_saving(app: FastAPI, folder: Path, live: LiveSources) -> None:
 
     @app.post("/api/labels")
     def add_labels(said: _Label) -> None:
-        first, *others = folds_of(said, *said.also)
-        folds = [Seen(first.id, first.path, said.best or None), *(Seen(it.id, it.path, it.id) for it in others)]
+        view = live.view
+        folds = [
+            Seen.of(fold, view.source_of(fold))._replace(best=best)
+            for fold, best in zip(folds_of(said, *said.also), (said.best or None, *said.also), strict=True)
+        ]
         labels.add_labels(folder, said.reviewer, folds, said.label, said.action)
 
     @app.post("/api/splits")

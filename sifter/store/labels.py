@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 from sifter.base.errors import SifterError
 from sifter.store import candidates, reviews
+from sifter.store.candidates import Stored
 from sifter.store.database import connect
-from sifter.store.sources import Grouping, current_grouping
+from sifter.store.sources import Grouping, Listed, current_grouping
 
 
 class LabelClass(NamedTuple):
@@ -23,11 +24,11 @@ class LabelClass(NamedTuple):
     is_pulsar: bool | None
 
 
-TIER_1, TIER_2, UNLABELLED = "T1_CAND", "T2_CAND", "UNCAT"
+TIER_1, TIER_2, NOISE, UNLABELLED = "T1_CAND", "T2_CAND", "NOISE", "UNCAT"
 TIERS = (TIER_1, TIER_2)
 CLASSES = (
     LabelClass("RFI", "Y", "Interference", False),
-    LabelClass("NOISE", "U", "Noise", False),
+    LabelClass(NOISE, "U", "Noise", False),
     LabelClass(TIER_1, "I", "Tier 1", True),
     LabelClass(TIER_2, "O", "Tier 2", True),
     LabelClass("KNOWN_PSR", "P", "Known pulsar", True),
@@ -35,7 +36,7 @@ CLASSES = (
     LabelClass(UNLABELLED, "R", "Reset", None),
 )
 IS_PULSAR = {label.name: label.is_pulsar for label in CLASSES}
-BY_PROMISE = (*TIERS, "KNOWN_PSR", "NB_PSR", "RFI", "NOISE")
+BY_PROMISE = (*TIERS, "KNOWN_PSR", "NB_PSR", "RFI", NOISE)
 _IMPORTED = ""  # This stands for `best` in a label from CandyJar, which shows candidates and knows of no sources.
 
 
@@ -45,6 +46,13 @@ class Seen(NamedTuple):
     id: str
     path: str
     best: str | None = None  # The best member of its source at the time, if it was in one.
+    nights: int | None = None  # On how many nights that source had been seen.
+
+    @classmethod
+    def of(cls, fold: Stored, listed: Listed | None) -> "Seen":
+        if not listed:
+            return cls(fold.id, fold.path)
+        return cls(fold.id, fold.path, listed.best.id, len(listed.source.history.nights))
 
 
 class Label(NamedTuple):
@@ -78,7 +86,8 @@ def add_label(folder: Path, reviewer: str, identity: str, path: str, label: str,
 
 
 def _row(fold: Seen, label: str) -> dict[str, object]:
-    return {"candidate": fold.id, "path": os.fsencode(fold.path), "label": label, "best": fold.best}
+    path = os.fsencode(fold.path)
+    return {"candidate": fold.id, "path": path, "label": label, "best": fold.best, "nights": fold.nights}
 
 
 def add_imported_labels(folder: Path, reviewer: str, given: Sequence[tuple[str, str, str]]) -> tuple[int, int]:
@@ -98,7 +107,7 @@ def add_imported_labels(folder: Path, reviewer: str, given: Sequence[tuple[str, 
 
 def standing_labels(connection: sqlite3.Connection, folder: Path, grouping: Grouping) -> list[Label]:
     """Each reviewer's last label on each fold, oldest first."""
-    query = """SELECT candidate, path, reviewer, label, best, utc FROM labels
+    query = """SELECT candidate, path, reviewer, label, best, nights, utc FROM labels
                WHERE number IN (SELECT max(number) FROM labels WHERE NOT undone GROUP BY candidate, reviewer)
                AND label != ? ORDER BY number"""
     rows = reviews.read(folder, query, UNLABELLED)
@@ -106,25 +115,26 @@ def standing_labels(connection: sqlite3.Connection, folder: Path, grouping: Grou
         return []
     members, located = grouping.by_member(), candidates.locate(connection, {row[0] for row in rows})
     standing = []
-    for identity, path_then, reviewer, label, best_then, utc in rows:
+    for identity, path_then, reviewer, label, best_then, nights_then, utc in rows:
         number, path = located.get(identity, (-1, os.fsdecode(path_then)))
-        source_id, best_now = identity, identity
-        if number in members:
-            listed, _ = members[number]
-            source_id, best_now = listed.id, listed.best.id
-        whole_source = _stands_for_source(
-            label, is_best=best_now == identity, was_best=best_then in (None, _IMPORTED, identity)
-        )
+        listed, _ = members.get(number, (None, None))
+        source_id = listed.id if listed else identity
+        whole_source = not listed or _stands_for_source(label, Seen(identity, path, best_then, nights_then), listed)
         standing.append(Label(identity, path, source_id, reviewer, label, utc, int(whole_source)))
     return standing
 
 
-def _stands_for_source(label: str, is_best: bool, was_best: bool) -> bool:
+def _stands_for_source(label: str, then: Seen, now: Listed) -> bool:
     """A tier on any member stands for the source, and so does any label on the best member.
 
     When a better member arrives, a known pulsar is still that pulsar. But a source that was dismissed is open again,
-    since the faint fold that looked like noise may have been a pulsar's.
+    since the faint fold that looked like noise may have been a pulsar's. Noise does not repeat, so a source
+    that was dismissed as noise is also open again when another night confirms it.
     """
+    history = now.source.history
+    if label == NOISE and history.confirmed and len(history.nights) > (then.nights or 1):
+        return False
+    is_best, was_best = now.best.id == then.id, then.best in (None, _IMPORTED, then.id)
     return label in TIERS or is_best or (was_best and bool(IS_PULSAR[label]))
 
 

@@ -36,6 +36,7 @@ _MIGRATIONS = (
     """,
     """
     ALTER TABLE labels ADD COLUMN action TEXT;
+    ALTER TABLE labels ADD COLUMN nights INTEGER;  -- On how many nights the source had been seen at the time.
     CREATE INDEX labels_by_action ON labels (action);
 
     CREATE TABLE splits (
@@ -60,9 +61,10 @@ _MIGRATIONS = (
     """,
 )
 
-# A reader may have no right to upgrade the database. These stand in for the tables that an older version lacks.
+# A reader may have no right to upgrade the database. These stand in for what an older version lacks.
 _READING_VIEWS = {
     1: """
+    CREATE TEMP VIEW labels AS SELECT *, NULL AS action, NULL AS nights FROM main.labels;
     CREATE TEMP TABLE splits (number, reviewer, candidate, apart, action, utc, undone);
     CREATE TEMP TABLE notes (number, reviewer, candidate, text, action, utc, undone)
     """

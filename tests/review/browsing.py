@@ -19,6 +19,9 @@ from sifter.store.sources import current_grouping
 
 PATIENCE_MS = 60_000
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+# The page waits one to two seconds between its polls and its retries. In a test it waits a fifth as long.
+HASTE = """const slowTimeout = setTimeout;
+    window.setTimeout = (run, ms, ...values) => slowTimeout(run, ms > 1000 && ms <= 2000 ? ms / 5 : ms, ...values);"""
 expect.set_options(timeout=PATIENCE_MS)
 
 
@@ -39,7 +42,7 @@ class Site:
         stack.callback(self.held.clear)
         self.context = stack.enter_context(browser.new_context(viewport={"width": size[0], "height": size[1]}))
         self.context.set_default_timeout(PATIENCE_MS)
-        self.context.add_init_script(script)
+        self.context.add_init_script(HASTE + script)
         self.context.on("weberror", lambda fault: self.faults.append(fault.error))
         self.context.on("request", lambda it: it.url.startswith(self.url) or self.faults.append(it.url))
 

@@ -20,7 +20,7 @@ from sifter.store.labels import CLASSES, IS_PULSAR, TIERS, add_label, by_source,
 from sifter.store.reports import write_reports
 from sifter.store.review_order import in_review_order
 from sifter.store.reviews import undo
-from sifter.store.sources import current_grouping
+from sifter.store.sources import current_grouping, update_sources
 from sifter.store.splits import set_apart, split_ids
 from support import SYNTHETIC, read_csv, sifter
 
@@ -75,6 +75,24 @@ def test_a_better_member_keeps_a_sources_label_unless_it_was_dismissed(folder, l
     (source,) = (row for row in read_csv(folder / "sources.csv") if row["path"] == "/night/brighter.pfd")
     assert (source["members"], source["labels"]) == ("2", carried)
     assert list(for_training(folder)) == ["second"]
+
+
+@pytest.mark.parametrize(("given", "stands"), [("NOISE", 0), ("RFI", 1), ("T2_CAND", 1)])
+def test_a_source_dismissed_as_noise_is_open_again_when_another_night_confirms_it(
+    client, folder, records, given, stands
+):
+    def label_again():
+        while client.get("/api/queue").json()["behind"]:
+            pass
+        client.post("/api/labels", json={"reviewer": "ada", "candidate": id_of(folder, "second"), "label": given})
+        return [label.whole_source for label in labels_in(folder)]
+
+    assert label_again() == [1]
+    add_like(folder, records[2], "same_night.pfd", snr=15, beam=7)
+    assert [label.whole_source for label in labels_in(folder)] == [1]
+    add_like(folder, records[2], "later.pfd", snr=15, mjd=60010.6)
+    assert [label.whole_source for label in labels_in(folder)] == [stands]
+    assert label_again() == [1]
 
 
 def test_labels_and_catalogues_outlive_a_change_of_model_and_a_rerun(tmp_path, small_unit_model):
@@ -137,23 +155,31 @@ def test_labels_that_version_1_hid_come_back_and_only_a_writer_upgrades_it(folde
 
     label("bo", "third", "RFI")
     assert reviews.read(folder, "PRAGMA user_version") == [(2,)]
-    assert [row[:-1] for row in reviews.read(folder, "SELECT * FROM labels")][:-1] == stored
+    assert [row[:-2] for row in reviews.read(folder, "SELECT * FROM labels")][:-1] == stored
     assert labels_in(folder)[:-1] == before
+
+
+EVENTS = {"arrive": 0.25, "label": 0.4, "undo": 0.12, "split": 0.1, "catalogue": 0.03, "save": 0.1}
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_no_mix_of_labels_undos_arrivals_and_regroupings_loses_a_tier_or_labels_the_unseen(tmp_path, records, seed):
-    """Harmonics of three signals arrive in any order, so sources merge. Splits and catalogues regroup them."""
+    """Harmonics of three signals arrive in any order, so sources merge. Splits and catalogues regroup them.
+
+    The sources are saved now and then, so their ids are sometimes the store's and sometimes worked out in memory.
+    """
     rng, folder = np.random.default_rng(seed), tmp_path / "results"
     ids, said = [], []  # `said` holds (action, reviewer, candidate, label) of what has not been undone.
+    merged = False
     (tmp_path / "known.csv").write_text("name,period_s,dm,ra_deg,dec_deg\nJ0040-2000,0.100000,300,10,-20\n")
     for step in range(70):
         reviewer = rng.choice(["ada", "bo"]).item()
-        event = rng.choice(["arrive", "label", "undo", "split", "catalogue"], p=[0.25, 0.45, 0.15, 0.1, 0.05])
+        event = rng.choice(list(EVENTS), p=list(EVENTS.values()))
         mine = [entry for entry in said if entry[1] == reviewer]
         if event == "arrive" or not ids:
             record = records[rng.choice([0, 2, 3])]
             values = {"period_s": record["period_s"] / rng.choice([1, 2, 3, 17, 19]), "snr": rng.uniform(6, 90)}
+            values["mjd"] = record["mjd"] + rng.choice([0, 0, 3])
             ids.append(add_like(folder, record, f"{step}.pfd", rng.choice(["accept", "review", "reject"]), **values))
         elif event == "label":
             identity, name = rng.choice(ids).item(), CLASSES[rng.integers(len(CLASSES))].name
@@ -165,6 +191,9 @@ def test_no_mix_of_labels_undos_arrivals_and_regroupings_loses_a_tier_or_labels_
             set_apart(folder, reviewer, rng.choice(ids).item(), bool(rng.integers(2)))
         elif event == "catalogue":
             give_knowledge(folder, [tmp_path / "known.csv"])
+        elif event == "save":
+            with connect(folder, write=True) as connection:
+                update_sources(connection, folder)
 
         last = {(who, identity): name for _, who, identity, name in said}
         expected = {key: name for key, name in last.items() if name != "UNCAT"}
@@ -176,6 +205,11 @@ def test_no_mix_of_labels_undos_arrivals_and_regroupings_loses_a_tier_or_labels_
         for name in standing.keys() & sources.keys():
             for who, given in standing[name].items():
                 assert IS_PULSAR[given] or expected[who, sources[name].best.id] == given
+        merged = merged or any(len(listed.source.members) > 1 for listed in sources.values())
+
+    tiered = {identity for (_, identity), name in expected.items() if name in TIERS}
+    assert merged and tiered
+    assert {row["id"] for row in sheet_of(folder)} == tiered
 
 
 def test_only_sources_like_a_dismissed_one_in_every_way_move_down_and_none_is_hidden(folder, label, records):

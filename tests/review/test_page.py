@@ -174,7 +174,7 @@ def test_a_source_shows_its_history_and_a_confirmation_on_another_night_stands_o
     page, _ = visit(folder, f"#id={id_of(folder, 'second')}")
     history = page.locator("#history")
     expect(history).to_contain_text("2 independent detections, on 2 nights, in 2 beams.")
-    expect(history).to_contain_text("First seen 2023-02-25 02:40, last 2023-03-07 14:24 UTC.")
+    expect(history).to_contain_text("First seen 2023-02-25 02:40 UTCLast seen 2023-03-07 14:24 UTC")
     expect(history.locator("li")).to_have_text(["2023-02-24 · beam 3 S/N 30.0", "2023-03-07 · beam 7 S/N 15.0"])
     expect(page.locator("#rows .row:has(.confirmed)")).to_have_attribute("title", "second.pfd")
     history.locator("button").click()

@@ -131,3 +131,15 @@ def test_the_place_is_kept_when_the_source_becomes_known_and_arrivals_are_pointe
     page.click("#arrivals")
     shows(page, "late.pfd")
     expect(page.locator("#arrivals")).to_be_hidden()
+
+
+def test_a_confirmation_is_pointed_to_even_if_its_source_was_dismissed_as_noise(visit, folder, records):
+    page, _ = visit(folder, f"#id={id_of(folder, 'second')}")
+    shows(page, "second.pfd")
+    press(page, "u", "third.pfd")
+    assert saved(page, folder) == {"second": "NOISE"}
+    add_like(folder, records[2], "second_later.pfd", snr=15, mjd=60010.6)
+    page.click("#arrivals")
+    shows(page, "second.pfd")
+    expect(page.locator("#marks")).to_contain_text("before another night confirmed the source")
+    expect(page.locator("#summary")).to_contain_text("0 of 5")

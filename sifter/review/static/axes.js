@@ -75,7 +75,9 @@ export function ticks([low, high], count) {
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((multiple) => multiple * power >= rough * 0.8);
   const first = Math.ceil(low / step);
-  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, index) => {
+  const length = Math.floor(high / step) - first + 1;
+  if (length < 2) return ticks([low, high], Math.max(count, 3) + 1); // One number gives no scale.
+  return Array.from({ length }, (_, index) => {
     const value = Number(((first + index) * step).toPrecision(10));
     return [value, value && (Math.abs(value) < 1e-3 || Math.abs(value) >= 1e6) ? value.toExponential() : String(value)];
   });

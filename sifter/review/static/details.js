@@ -58,8 +58,8 @@ export function drawDetails(shown) {
     shown.findings.length && section("Evidence", element("ul", {}, shown.findings.map(finding))),
     source?.reason && section(shown.status === "interference" ? "Ranked down" : "Remark", paragraph(source.reason)),
     source && section("Catalogue", matches(source.matches, queue.has_catalogue)),
-    source && section("History", element("div", { id: "history" }, describeHistory(source, shown.id))),
     source && section(counted(source.members, "member"), members(shown)),
+    source && section("History", element("div", { id: "history" }, describeHistory(source, shown.id))),
     shown.refinement.length && section("Refining", element("ul", { id: "refinement" }, shown.refinement.map(named))),
   ];
   if (replaceIfChanged(byId("evidence"), sections)) scrollToMember(shown);
@@ -71,7 +71,8 @@ export function drawDetails(shown) {
 
 function describeMark(mark, shown) {
   const where = mark.id === shown.id ? "this fold" : link(mark.name, () => showMember(mark.id), mark.id);
-  return element("p", {}, labelTag(mark), " on ", where, !mark.whole && element("span", { class: "faint" }, ", not on the source"));
+  const limit = mark.id === shown.best ? ", before another night confirmed the source" : ", not on the source";
+  return element("p", {}, labelTag(mark), " on ", where, !mark.whole && element("span", { class: "faint" }, limit));
 }
 
 function describeNote(note) {
@@ -106,7 +107,8 @@ function describeHistory({ history, evidence }, shownId) {
   return [
     paragraph(`${counted(count, "independent detection")}${spread}.`),
     evidence && paragraph(`${evidence}.`),
-    first && paragraph(first === last ? `Seen ${first} UTC.` : `First seen ${first}, last ${last} UTC.`, "faint"),
+    first && paragraph(`First seen ${first} UTC`, "faint"),
+    last !== first && paragraph(`Last seen ${last} UTC`, "faint"),
     count > 1 && element("ul", {}, [...new Set(detections.map(({ night }) => night))].map(line)),
     detections.length < count && paragraph(`The latest ${detections.length} are listed.`, "faint"),
   ];

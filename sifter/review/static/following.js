@@ -59,8 +59,9 @@ async function catchUp() {
 
 /** A first grouping brings no arrivals: nothing was there before it. */
 function noteArrivals(before, now) {
-  const bests = new Set(before.sources.map(({ id }) => id));
+  const nightsOf = new Map(before.sources.map(({ id, nights }) => [id, nights])); // By the best member.
+  const isNews = ({ id, nights }) => !nightsOf.has(id) || nights > nightsOf.get(id);
   const isWaiting = ({ key, status }) => status !== "known" && !own(state.reviews.ofSource(key));
-  const isNew = ({ id, key }) => id !== state.wanted && (state.arrivals.has(key) || (before.candidates && !bests.has(id)));
+  const isNew = (row) => row.id !== state.wanted && (state.arrivals.has(row.key) || (before.candidates && isNews(row)));
   state.arrivals = new Set(now.sources.filter((row) => isNew(row) && isWaiting(row)).map(({ key }) => key));
 }

@@ -21,7 +21,7 @@ export const state = {
   filed: null, // The same with its file's own fold, while that is on show.
   drawn: null, // The `id` of the fold on the screen, and the time `since` which it has been there.
   blank: "Loading…", // What the stage says while no candidate is wanted.
-  arrivals: new Set(), // The keys of sources that have come, or got a better member, and have not been looked at.
+  arrivals: new Set(), // The keys of sources that have come, or got a better member or another night, and have not been looked at.
   said: null, // The reviewer's last `entry`, and any `remark` on it.
   errors: new Map(), // By what failed.
 };
