@@ -98,7 +98,7 @@ function describeHistory({ history, evidence }, shownId) {
   const [first, last] = [first_mjd, last_mjd].map((mjd) => mjd !== null && toUtc(mjd));
   const describe = ({ id, beam, snr }) => {
     const words = `${beam === null ? "" : `beam ${beam} `}S/N ${fixed(snr, 1)}`;
-    return id === shownId ? words : link(words, () => showMember(id), id);
+    return id === shownId ? element("span", {}, words) : link(words, () => showMember(id), id);
   };
   const line = (night) => {
     const seen = detections.filter((it) => it.night === night).flatMap((it) => [" · ", describe(it)]);
