@@ -4,6 +4,9 @@
 _VERDICT_KEY = "{0}model, {0}shared_footing, ifnull({0}beam, ''), {0}verdict"
 _IS_DISPUTED = "ifnull(({0}cnn_score >= 0.5) != ({0}cluster_score >= 0.5), 0)"
 
+# What follows a path's last slash. Trimming every other character from the path's end leaves its folder.
+BASE_NAME = "substr(CAST({0} AS TEXT), length(rtrim({0}, replace({0}, '/', ''))) + 1)"
+
 _COUNT_FILES = "SELECT ifnull(reason, ''), count(*), max(seen_ns) FROM files GROUP BY 1"
 _FIND_COPIES = """SELECT id, path FROM files
                   WHERE id != '' AND NOT EXISTS (SELECT 1 FROM candidates WHERE id = files.id AND path = files.path)"""
@@ -44,7 +47,7 @@ BOOKS = f"""
     CREATE TABLE file_counts (reason TEXT PRIMARY KEY, files INTEGER, last_seen_ns INTEGER) WITHOUT ROWID;
     INSERT INTO file_counts {_COUNT_FILES};
     {_counting("files", "reason, seen_ns", _COUNT_A_FILE)}
-    CREATE INDEX unread_by_time ON files (mtime_ns) WHERE id = '';
+    CREATE INDEX unread_by_time ON files (mtime_ns, {BASE_NAME.format("path")}) WHERE id = '';
 
     -- The lost files whose candidates' ids are known, so that they are known again under any name.
     CREATE TABLE lost_ids (id TEXT PRIMARY KEY, path BLOB NOT NULL) WITHOUT ROWID;

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from sifter.base.folders import is_gone
+from sifter.store.books_schema import BASE_NAME
 from sifter.store.database import Connection
 from sifter.store.properties import MOVES, SEARCHED_TO
 from sifter.stream.batches import COPIES_CHECKED, LOST, Entry
@@ -16,6 +17,9 @@ _ADD = """INSERT INTO files VALUES (?1, ?2, ?3, ?4, ?5, ?6)
 # A loss is dated when the store learns of it. It is no loss if the store has that file already.
 _ADD_LOST = """INSERT INTO files SELECT ?1, '', ?2, ?3, ?4, ?5
                WHERE NOT EXISTS (SELECT 1 FROM files WHERE path = ?1 AND (id = '' OR (size, mtime_ns) = (?2, ?3)))"""
+# The unread files that have this time, name and size. All that were unpacked together may share their time.
+_NAMESAKES = f"""SELECT path FROM files INDEXED BY unread_by_time WHERE id = '' AND mtime_ns = ?1
+                 AND {BASE_NAME.format("path")} = {BASE_NAME.format("?2")} AND size = ?3"""
 _RELEASE = f"DELETE FROM files WHERE path = ? AND id = '' AND (seen_ns <= ? OR reason GLOB '{LOST}*')"
 
 
@@ -55,14 +59,13 @@ def _release(connection: Connection, read: Sequence[Entry]) -> None:
     connection.executemany(_RELEASE, [(os.fsencode(file.path), file.seen_ns) for file in read] + folders)
     query = "DELETE FROM lost_ids WHERE id IN (SELECT value FROM json_each(?)) RETURNING path, 0"
     connection.executemany(_RELEASE, connection.execute(query, (json.dumps([file.id for file in read]),)).fetchall())
-    query = """SELECT key, files.path, size FROM json_each(?) CROSS JOIN files INDEXED BY unread_by_time
-               ON mtime_ns = value AND files.id = ''"""
-    times = list({file.mtime_ns for file in read})
-    places = {(os.path.basename(file.path), file.size, file.mtime_ns): file.path for file in read}
-    for row, path, size in connection.execute(query, (json.dumps(times),)).fetchall():
-        now_at = places.get((os.path.basename(os.fsdecode(path)), size, times[row]))
-        if now_at and is_gone(path) and not is_gone(now_at):
-            connection.execute("DELETE FROM files WHERE path = ? AND id = ''", (path,))
+    query = "SELECT value FROM json_each(?) WHERE EXISTS (SELECT 1 FROM files WHERE id = '' AND mtime_ns = value)"
+    times = {time_ns for (time_ns,) in connection.execute(query, (json.dumps([file.mtime_ns for file in read]),))}
+    for file in (file for file in read if file.mtime_ns in times):
+        for (path,) in connection.execute(_NAMESAKES, (file.mtime_ns, os.fsencode(file.path), file.size)).fetchall():
+            is_namesake = os.path.basename(os.fsdecode(path)) == os.path.basename(file.path)
+            if is_namesake and is_gone(path) and not is_gone(file.path):
+                connection.execute("DELETE FROM files WHERE path = ? AND id = ''", (path,))
 
 
 def _add_copy(connection: Connection, file: Entry) -> None:

@@ -94,6 +94,20 @@ def test_the_books_take_no_more_steps_in_a_larger_store(tmp_path, monkeypatch):
     assert 0 < steps_after(0, 5) == steps_after(1, 2000)
 
 
+def test_bad_files_that_share_their_time_take_no_more_steps_as_they_pile_up(tmp_path):
+    steps = []
+    with open_writer(tmp_path, "model") as store:
+        store.connection.set_progress_handler(lambda: steps.append(1), 1)
+
+        def steps_for(numbers):
+            steps.clear()
+            store.add_files([Entry(f"/nowhere/{number}.pfd", 1, 2, "", "cut off") for number in numbers])
+            return len(steps)
+
+        _, early, _, late = map(steps_for, ([0], [1], range(2, 1000), [1000]))
+    assert 0 < late < 1.1 * early
+
+
 def test_a_store_of_version_1_has_the_same_books_before_and_after_its_upgrade(tmp_path):
     out = shutil.copytree(RELEASED / "results", tmp_path / "out")
     before = overview(out)
