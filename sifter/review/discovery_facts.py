@@ -56,7 +56,7 @@ def history_facts(listed: Listed) -> Facts:
     """When and where a source was seen, and what its folds and their company say of it."""
     source, history = listed.source, listed.source.history
     count = len(history.detections)
-    lines = {
+    lines: dict[str, str | None] = {
         "Detections": f"{count:,} independent{', confirmed on another night' * history.confirmed}",
         "Nights": _first_and_last(history.nights),
         "Beams": _first_and_last([str(beam) for beam in history.beams]),

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sifter.base.atomic import write_lines
 from sifter.base.text import printable
@@ -27,7 +27,7 @@ from sifter.store.labels import Label, tiered_folds
 from sifter.store.notes import Note, notes_by_source
 from sifter.store.reports import SourceRow, source_rows
 from sifter.store.sheets import write_sheet
-from sifter.store.sources import Listed
+from sifter.store.sources import Listed, source_id
 
 _FOLLOWUP_CSV, _PERIODS_CSV, _PARS = "followup.csv", "periods.csv", "par"
 _STEM = r"S[0-9a-f]{12,}(-[0-9a-f]{12})?"
@@ -51,7 +51,7 @@ class Target(NamedTuple):
     dm: float | None
     snr: float | None
     catalogue_match: str | None
-    plot: str  # This path, `par` and `period_plot` are relative to the sheet's folder.
+    plot: str | None  # This path, `par` and `period_plot` are relative to the sheet's folder.
     prepfold: str | None
     path: str
     pulsarx: str | None  # A PSRFITS archive has this line of a candidate list in place of a prepfold command.
@@ -62,7 +62,7 @@ class Target(NamedTuple):
     acceleration_error_m_s2: float | None
     source_dm: float | None  # The mean over the source's independent detections.
     source_dm_error: float | None
-    binary: int
+    binary: int | None
     position_error_deg: float | None  # The root-mean-square distance from the true position.
     east_error_deg: float | None
     north_error_deg: float | None
@@ -75,7 +75,7 @@ class Target(NamedTuple):
     period_plot: str | None
     prepfold_note: str | None
     notes: str | None
-    verdict: str  # The fold's.
+    verdict: str | None  # The fold's.
     first_seen_mjd: float | None = None  # From here on, the columns are those of `sources.csv`.
     last_seen_mjd: float | None = None
     detections: int | None = None
@@ -95,13 +95,20 @@ def write_followup(connection: Connection, selection: Selection, top: int, out: 
     sources = {row.source_id: row for row in source_rows(connection, selection.folder, selection.grouping)}
     targets: list[Target] = []
     spins: dict[str, list[Spin]] = {}
-    for row, (candidate, listed, labels) in enumerate(_choose(connection, selection, sources, top), 1):
+    members = selection.grouping.by_member()
+    for row, (identity, labels) in enumerate(_choose(selection, sources, top).items(), 1):
+        candidate = candidates.find(connection, identity)
+        if not candidate:
+            targets.append(_describe_missing(labels))
+            continue
+        listed, _ = members.get(candidate.number, (None, None))
         found = describe_discovery(connection, surroundings, candidate, listed)
         target = _describe(row, found, listed, labels, notes.get(listed.id if listed else candidate.id, []))
         if listed:
             target = target._replace(**{name: getattr(sources[listed.id], name) for name in Target._field_defaults})
-        dossier = compile_dossier(connection, candidate, listed, surroundings.pointings)
-        save_png(draw_candidate(dossier), out / target.plot)
+        if target.plot:
+            dossier = compile_dossier(connection, candidate, listed, surroundings.pointings)
+            save_png(draw_candidate(dossier), out / target.plot)
         if target.period_plot:
             save_png(draw_periods(found.name, found.spins), out / target.period_plot)
         if target.par and found.par:
@@ -116,24 +123,28 @@ def write_followup(connection: Connection, selection: Selection, top: int, out: 
     remove_leftovers(out, _OUR_FILES, {path for it in targets for path in (it.plot, it.period_plot, it.par) if path})
 
 
-def _choose(
-    connection: Connection, selection: Selection, sources: dict[str, SourceRow], top: int
-) -> Iterator[tuple[Stored, Listed | None, list[Label]]]:
+def _choose(selection: Selection, sources: dict[str, SourceRow], top: int) -> dict[str, list[Label]]:
     """Each fold that anyone has put in tier 1, then tier 2; then the best of the `top` unlabelled sources.
 
-    `sources` is in the order of review, by id.
+    `sources` is in the order of review, by id. Returns the labels on each fold, by the fold's id.
     """
-    members, held = selection.grouping.by_member(), selection.source_ids
+    held = selection.source_ids
     unlabelled = (
         row.id for name, row in sources.items() if name in held and not row.labels and row.status in (NEW, POSSIBLE)
     )
-    chosen = tiered_folds(selection.labels)
-    for identity in islice(unlabelled, min(top, len(members))):
-        chosen[identity] = []
-    for identity, labels in chosen.items():
-        candidate = candidates.find(connection, identity)
-        if candidate:
-            yield candidate, members[candidate.number][0] if candidate.number in members else None, labels
+    return tiered_folds(selection.labels) | {identity: [] for identity in islice(unlabelled, min(top, len(sources)))}
+
+
+def _describe_missing(labels: list[Label]) -> Target:
+    """A fold keeps its row though the store has lost it, as when the store is made again without its file."""
+    identity, path = labels[0].id, printable(labels[0].path)
+    row: dict[str, Any] = dict.fromkeys(Target._fields)
+    row |= {"source_id": source_id(identity), "labels": _names(labels), "status": "missing", "id": identity}
+    return Target(**row)._replace(path=path, prepfold_note="The store does not hold this fold: sift its file again.")
+
+
+def _names(labels: list[Label]) -> str | None:
+    return " ".join(sorted({label.label for label in labels})) or None
 
 
 def _describe(row: int, found: Discovery, listed: Listed | None, labels: list[Label], notes: list[Note]) -> Target:
@@ -144,7 +155,7 @@ def _describe(row: int, found: Discovery, listed: Listed | None, labels: list[La
     distance_pc, galaxy_dm = found.dispersion or (None, None)
     return Target(
         source_id=found.name,
-        labels=" ".join(sorted({label.label for label in labels})) or None,
+        labels=_names(labels),
         status=listed.source.status if listed else candidate.verdict,
         position=format_position(position.ra_deg, position.dec_deg) if position else None,
         ra_deg=position.ra_deg if position else None,

@@ -199,6 +199,13 @@ def test_as_a_catalogue_the_sheet_gives_no_firm_name_from_a_fold_that_only_passe
     assert len(pulsars) == 4
 
 
+def test_a_tier_stays_on_the_sheet_when_the_store_lacks_its_fold(folder):
+    add_label(folder, "ada", "ab" * 16, "/night/gone.pfd", "T1_CAND")
+    gone, _ = sheet(folder, top=1)
+    assert [gone[name] for name in ("path", "labels", "status")] == ["/night/gone.pfd", "T1_CAND", "missing"]
+    assert len(read_catalogue(folder / "export/followup.csv").pulsars) == 1
+
+
 def test_an_export_removes_its_own_old_plots_and_no_other_file(folder):
     def files():
         return {str(path.relative_to(folder / "export")) for path in folder.glob("export/*/*")}
