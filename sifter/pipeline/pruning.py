@@ -9,13 +9,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sifter.base.errors import SifterError
+from sifter.base.folders import is_gone
 from sifter.base.log import event
 from sifter.spec.run import RunSpec
-from sifter.store import arrivals, candidates
-from sifter.store.labels import standing_labels
-from sifter.store.sources import current_grouping
+from sifter.store import arrivals
+from sifter.store.database import DATABASE
+from sifter.store.needs import needed_ids
 from sifter.store.writer import StoreWriter
 from sifter.wire.archive_index import KEPT, place_of
+from sifter.wire.archive_users import users_of
 from sifter.wire.rows import Undecodable
 
 _PERIOD_S = 300.0
@@ -67,11 +69,9 @@ class Pruner:
             if arrivals.without_verdict(connection, ids):
                 continue
             if needs is None:
-                needs, deadline = self._needs(), time.monotonic() + longest_s
-            members, labelled = needs
-            numbers = candidates.locate(connection, set(ids))
+                needs, deadline = self._needs(folder), time.monotonic() + longest_s
             try:
-                total_bytes -= size - prune_part(path, [i for i in ids if i in labelled or numbers[i][0] in members])
+                total_bytes -= size - prune_part(path, [i for i in ids if i in needs])
             except Undecodable as error:
                 log.error("%s, so it is not pruned", error, extra=event("unpruned", error=str(error)))
             else:
@@ -81,11 +81,10 @@ class Pruner:
             log.info("pruned %d parts of %s, which now holds %.1f GB", pruned, folder, total_bytes / 1e9, extra=facts)
         return time.monotonic() < deadline
 
-    def _needs(self) -> tuple[set[int], set[str]]:
-        """The numbers of the sources' members, and the ids of the labelled folds."""
-        connection, out = self._store.connection, self._spec.out
-        grouping = current_grouping(connection, out)
-        return set(grouping.by_member()), {label.id for label in standing_labels(connection, out, grouping)}
+    def _needs(self, archive: Path) -> set[str]:
+        """Those of this result folder, and of any other that has used the archive and is still there."""
+        users = users_of(archive) | {self._spec.out.absolute()}
+        return set().union(*(needed_ids(user) for user in users if not is_gone(str(user / DATABASE))))
 
 
 def _parts(folder: Path) -> Iterator[tuple[float, Path, int]]:

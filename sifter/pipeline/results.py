@@ -13,6 +13,7 @@ from sifter.store.properties import MODEL, check_model, stored_property
 from sifter.store.unarchived import note_run
 from sifter.store.writer import StoreWriter, open_writer
 from sifter.stream.batches import Candidates
+from sifter.wire.archive_users import add_user
 
 
 class ResultFolder:
@@ -41,6 +42,7 @@ class ResultFolder:
             with store.transaction():
                 for archive in filter(None, (spec.results.archive, spec.replayed_archive)):
                     store.add_archive(archive)
+                    add_user(archive, spec.out, is_its_own=archive == spec.results.archive)
                 store.release_listable_folders(spec.input.paths)
             yield store
 

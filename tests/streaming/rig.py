@@ -86,10 +86,14 @@ class Broker:
 
 
 class LoopbackBroker(Broker):
-    """With a second listener that asks for TLS and a password. The user `guest` has only the ACLs it is given."""
+    """With a listener that asks for TLS and a password, and another that asks for the broker's own certificate.
+
+    The user `guest` has only the ACLs that it is given.
+    """
 
     def __init__(self, folder):
-        port, controller_port, secure_port = free_ports(3)
+        port, controller_port, secure_port, mutual_port = free_ports(4)
+        self.mutual_address = f"127.0.0.1:{mutual_port}"
         self.secure_address, self.certificate = f"127.0.0.1:{secure_port}", folder / "broker.pem"
         keytool = Path(shutil.which("java")).resolve().with_name("keytool")
         store = ["-keystore", folder / "broker.p12", "-storepass", PASSWORD, "-alias", "broker"]
@@ -98,19 +102,25 @@ class LoopbackBroker(Broker):
             ["-exportcert", "-rfc", "-file", self.certificate],
         ):
             subprocess.run([keytool, *action, *store], check=True, capture_output=True)
-        settings = f"""listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL
-            sasl.enabled.mechanisms=PLAIN
+        settings = f"""listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL
+            sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-512
+            listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config=\\
+                org.apache.kafka.common.security.scram.ScramLoginModule required;
+            listener.name.ssl.ssl.client.auth=required
+            ssl.truststore.type=PEM
+            ssl.truststore.location={self.certificate}
             listener.name.sasl_ssl.plain.sasl.jaas.config=\\
                 org.apache.kafka.common.security.plain.PlainLoginModule required \\
                 user_sifter="{PASSWORD}" user_guest="{PASSWORD}";
             authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
-            super.users=User:ANONYMOUS;User:sifter
+            super.users=User:ANONYMOUS;User:sifter;User:CN=broker
             log.retention.check.interval.ms=1000
             log.initial.task.delay.ms=0
             ssl.keystore.location={folder / "broker.p12"}
             ssl.keystore.password={PASSWORD}
             """
-        super().__init__(folder, f"127.0.0.1:{port}", controller_port, [f"SASL_SSL://{self.secure_address}"], settings)
+        listeners = [f"SASL_SSL://{self.secure_address}", f"SSL://{self.mutual_address}"]
+        super().__init__(folder, f"127.0.0.1:{port}", controller_port, listeners, settings)
 
 
 class Running:

@@ -16,6 +16,7 @@ from kafka.admin import (
     ConfigResource,
     ResourcePattern,
     ResourceType,
+    UserScramCredentialUpsertion,
 )
 from streaming.rig import PASSWORD, Broker, assert_same_verdicts, count, free_ports, until
 
@@ -42,7 +43,8 @@ def login(broker, tmp_path):
     ("changes", "message"),
     [
         ({"sasl_plain_password": "a-wrong-secret"}, "check the user name and the password"),
-        ({"sasl_mechanism": "SCRAM-SHA-512"}, "does not offer this sasl_mechanism"),
+        ({"sasl_mechanism": "SCRAM-SHA-512", "sasl_plain_username": "nobody"}, "check the user name and the password"),
+        ({"sasl_mechanism": "SCRAM-SHA-256"}, "does not offer this sasl_mechanism"),
         ({"ssl_cafile": None}, "certificate is not trusted"),
     ],
 )
@@ -52,14 +54,32 @@ def test_a_refused_login_is_named_and_not_waited_for(changes, message, login, tm
     assert "secret" not in refusal
 
 
-def test_a_revocation_list_is_checked(broker, login, name, tmp_path):
-    (tmp_path / "ca.cnf").write_text("[ca]\ndefault_ca=own\n[own]\ndatabase=index\ndefault_md=sha256\n")
-    (tmp_path / "index").touch()
+@pytest.fixture
+def openssl(broker, tmp_path):
+    """Gives a function that runs it in `tmp_path`, where key.pem has the broker's key and certificate."""
 
     def openssl(*arguments):
         subprocess.run(["openssl", *map(str, arguments)], cwd=tmp_path, check=True, capture_output=True)
 
     openssl("pkcs12", "-in", broker.folder / "broker.p12", "-passin", f"pass:{PASSWORD}", "-nodes", "-out", "key.pem")
+    return openssl
+
+
+@pytest.mark.usefixtures("openssl")
+def test_scram_and_a_clients_certificate_log_in(broker, login, name, tmp_path):
+    with KafkaAdminClient(bootstrap_servers=broker.address) as admin:
+        admin.alter_user_scram_credentials([UserScramCredentialUpsertion("sifter", "SCRAM-SHA-512", PASSWORD)])
+    command = ["archive", tmp_path / "archive", "--drain", "--name", name]
+    tls = {"security_protocol": "SSL", "sasl_mechanism": None, "sasl_plain_username": None, "sasl_plain_password": None}
+    sifter(*command, *login(**tls, ssl_certfile=tmp_path / "key.pem"), "--kafka", broker.mutual_address)
+    refusal = sifter(*command, *login(**tls), "--kafka", broker.mutual_address, "--wait", "inf", status=1).stderr
+    assert "check ssl_certfile" in refusal
+    sifter(*command, *login(sasl_mechanism="SCRAM-SHA-512"))
+
+
+def test_a_revocation_list_is_checked(broker, login, openssl, name, tmp_path):
+    (tmp_path / "ca.cnf").write_text("[ca]\ndefault_ca=own\n[own]\ndatabase=index\ndefault_md=sha256\n")
+    (tmp_path / "index").touch()
     authority = ["ca", "-config", "ca.cnf", "-cert", broker.certificate, "-keyfile", "key.pem", "-crldays", 2]
     command = ["archive", tmp_path / "archive", "--drain", "--name", name, *login(ssl_crlfile=tmp_path / "crl.pem")]
     openssl(*authority, "-gencrl", "-out", "crl.pem")

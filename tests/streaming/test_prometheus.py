@@ -30,7 +30,7 @@ def prometheus(broker, tmp_path):
     found["files"] = [name.replace("/var/lib/sifter/results", str(tmp_path / "out")) for name in found["files"]]
     found["refresh_interval"] = "200ms"
     (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(settings))
-    address = f"127.0.0.1:{free_ports(4)[-1]}"
+    address = f"127.0.0.1:{free_ports(1)[0]}"
     command = [program("prometheus"), f"--web.listen-address={address}", "--storage.tsdb.path=series"]
 
     def ask(path, **parameters):

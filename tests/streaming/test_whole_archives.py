@@ -120,10 +120,13 @@ def test_pruning_keeps_every_member_and_labelled_fold_and_what_has_no_verdict(
     with connect(out) as connection:
         numbers = dict(connection.execute("SELECT number, id FROM candidates"))
         needed = {numbers[number] for number in current_grouping(connection, out).by_member()}
+    shutil.copy(parts[0], tmp_path / "first.parquet")
     old = set(pd.read_parquet(parts[:6])["id"])
     assert needed & old
-    labelled = max(old - needed)
-    add_label(out, "someone", labelled, rows[labelled]["path"], "RFI")
+    embedded.sift(replay_of(archive, tmp_path / "trial"), small)
+    labelled = {max(old - needed): out, min(old - needed): tmp_path / "trial"}
+    for identity, results in labelled.items():
+        add_label(results, "someone", identity, rows[identity]["path"], "RFI")
 
     sifter("simulate", "--archive", tmp_path / "other", "-n", 5, "--seed", 5, "--bands", 16)
     unjudged = shutil.copy(min(tmp_path.glob("other/*.parquet")), archive)
@@ -141,9 +144,12 @@ def test_pruning_keeps_every_member_and_labelled_fold_and_what_has_no_verdict(
         assert [part.exists() for part in parts] == [False] * 6 + [True] * 4
     else:
         assert 0.45 * sizes < sum(part.stat().st_size for part in archive.glob("*.parquet")) <= 0.6 * sizes
-    assert needed | {labelled} <= set(pd.read_parquet(archive)["id"])
+    needed |= labelled.keys()
+    kept = set(pd.read_parquet(archive)["id"])
+    assert needed <= kept
+    assert kept & set(pd.read_parquet(tmp_path / "first.parquet")["id"].dropna()) <= needed
     with connect(out) as connection:
-        assert all(load_record(connection, identity) is not None for identity in needed | {labelled})
+        assert all(load_record(connection, identity) is not None for identity in needed)
     os.remove(unjudged)
     replayed = sifter("replay", archive, "--out", tmp_path / "replayed", "--model", small_unit_model)
     assert "has been pruned up to" in replayed.stderr
