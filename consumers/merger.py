@@ -23,6 +23,7 @@ from sifter.monitoring.rounds import Round
 from sifter.pipeline import stages
 from sifter.pipeline.pruning import Pruner
 from sifter.pipeline.results import ResultFolder, commit_unit
+from sifter.pipeline.upkeep import Upkeep
 from sifter.pipeline.windows import NO_POINTS, Window
 from sifter.scoring.bundle import Bundle
 from sifter.spec.run import RunSpec
@@ -57,10 +58,14 @@ def rounds(spec: RunSpec, bundle: Bundle, folder: ResultFolder, stop: threading.
                 return
             yield Round()
         with folder.open() as store:
-            merger, pruner = Merger(kafka, bundle, store), Pruner(spec, store)
+            merger, upkeep, pruner = Merger(kafka, bundle, store), Upkeep(store), Pruner(spec, store)
             while not stop.is_set():
                 leadership.keep()
-                yield merger.round()
+                yield merger.round()._replace(fault=upkeep.fault)
+                # An update may be long. That costs no place in a group: only the leadership's thread is in one.
+                if upkeep.is_due() and not stop.is_set():
+                    yield Round(updates_tables=True)
+                    upkeep.update()
                 pruner.prune_if_due()
             merger.commit()
             with suppress(SifterError):  # The tables are written even if the broker is away by now.

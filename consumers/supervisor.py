@@ -166,6 +166,7 @@ class _Services:
         while True:
             time.sleep(_LOOK_S)
             self._kafka.check_topics()
+            self._store.check_in_place()
             if stop.is_set() and deadline is None:
                 deadline = time.monotonic() + (_DRAIN_S if is_watched else 0)
                 producer.ask_to_stop()

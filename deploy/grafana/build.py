@@ -91,8 +91,8 @@ def throughput() -> dashboard.Dashboard:
     busy = f"{rate('sifter_stage_duration_seconds_sum', 'stage')} / sum by (stage) (sifter_stage_workers)"
     latency = "sifter_verdict_latency_seconds"
     panels = [
-        figure("Alerts firing", "Prometheus's alerts page says what to do.", COUNT,
-               'count(ALERTS{alertstate="firing"}) or vector(0)', red_from=1),
+        figure("Alerts firing", "News of a new source aside. Prometheus's alerts page says what to do.", COUNT,
+               'count(ALERTS{alertstate="firing",severity!="info"}) or vector(0)', red_from=1),
         figure("Services down or stuck", "`sifter status` says why.", COUNT,
                "count(up) - (sum(sifter_healthy) or vector(0))", red_from=1),
         figure("Files read", "Over five minutes.", RATE, rate('sifter_candidates_in_total{stage="read"}')),

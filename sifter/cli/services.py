@@ -72,7 +72,7 @@ def cluster(spec: RunSpec) -> None:
 
 @takes_spec
 def merge(spec: RunSpec) -> None:
-    """Join scores and votes into verdicts, store them in DIR and publish them. The tables are written as it stops."""
+    """Join scores and votes into verdicts, store them in DIR and publish them, and keep DIR's tables current."""
     stop = _begin("merger", spec)
     from sifter.consumers import merger
     from sifter.consumers.service import load_model, serve

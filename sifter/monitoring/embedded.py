@@ -24,9 +24,6 @@ class EmbeddedRounds:
         self._clustered()
         self._observe(MERGE, Round())
 
-    def kept_up(self, done: Round) -> None:
-        self._observe(MERGE, done)
-
     def examined(self, read_s: float, score_s: float, fuse_s: float) -> None:
         self._read_s += read_s
         self._score_s += score_s

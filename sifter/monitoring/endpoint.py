@@ -55,7 +55,10 @@ def serving(settings: Metrics, health: Health, registry: CollectorRegistry, toke
         try:
             yield f"{f'[{host}]' if ':' in host else host}:{server.server_port}"
         finally:
+            with suppress(OSError):  # This wakes the server, which otherwise looks up only twice a second.
+                server.socket.shutdown(socket.SHUT_RDWR)
             server.shutdown()
+            server.server_close()
 
 
 def _listen(settings: Metrics, port: int, registry: CollectorRegistry) -> WSGIServer:

@@ -74,7 +74,7 @@ def _explain(error: Exception) -> str | None:
         return "this port does not use SASL: check security_protocol"
     if isinstance(cause, ssl.SSLCertVerificationError):
         return f"the broker's TLS certificate is not trusted ({cause.verify_message}): check ssl_cafile and ssl_crlfile"
-    if any("CERTIFICATE" in str(e.reason) for e in (error, cause) if isinstance(e, ssl.SSLError)):
+    if any("CERTIFICATE" in str(e.reason) for e in (error, cause, *error.args) if isinstance(e, ssl.SSLError)):
         return "the broker does not accept this TLS certificate: check ssl_certfile"
     if type(error).__module__.startswith("gssapi"):
         return f"Kerberos authentication failed ({error})"

@@ -54,6 +54,9 @@ def test_a_watch_reports_what_it_stores_and_a_killed_one_is_down(night, small_un
             return stored == (130, 2) and total(text, "sifter_duplicates_total") == 1
 
         running.until(settled, "every verdict", every_s=0.2)
+        table = out / "verdicts.csv"
+        running.until(lambda: table.exists() and len(read_csv(table)) == 130, "the tables")
+        running.until(lambda: total(get(address, "/metrics")[1], "sifter_new_sources"), "a discovery", every_s=0.2)
         live, shown = status(out, "--check"), sifter("status", out).stdout
         text = get(address, "/metrics")[1]
     finally:

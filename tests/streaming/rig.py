@@ -60,9 +60,16 @@ class Broker:
         }
 
     def start(self):
-        log, command = self.folder / "kafka.log", [*self._launcher, KAFKA_SH, "run"]
-        with log.open("w") as file:
+        self.launch()
+        self.wait()
+
+    def launch(self):
+        with (self.folder / "kafka.log").open("w") as file:
+            command = [*self._launcher, KAFKA_SH, "run"]
             self.process = subprocess.Popen(command, stdout=file, stderr=file, env=self._environment)
+
+    def wait(self):
+        log = self.folder / "kafka.log"
         until(lambda: self.process.poll() is not None or "Kafka Server started" in log.read_text(), "the broker")
         assert self.process.poll() is None, log.read_text()[-3000:]
 

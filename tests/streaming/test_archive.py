@@ -23,6 +23,7 @@ from sifter.scoring.bundle import load_bundle
 from sifter.store.candidates import archive_folders
 from sifter.store.database import connect
 from sifter.wire.archive import find_records
+from sifter.wire.archive_index import EXPECTED
 from support import read_csv, sifter
 
 
@@ -116,6 +117,8 @@ def test_the_archive_of_a_killed_writer_is_readable_to_its_last_part(recorded, s
     (archive / f".{parts[3].name}.part").write_bytes(parts[3].read_bytes()[:1000])
     for part in parts[3:]:
         part.unlink()
+    listed = (archive / EXPECTED).read_text().splitlines(keepends=True)
+    (archive / EXPECTED).write_text("".join(listed[:3]))  # A part is listed once it is written.
     embedded.sift(replay_of(archive, tmp_path / "out"), small)
     assert count(tmp_path / "out", "candidates") == pd.read_parquet(archive)["index"].count() == 150
 

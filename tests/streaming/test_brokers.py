@@ -72,7 +72,7 @@ def test_scram_and_a_clients_certificate_log_in(broker, login, name, tmp_path):
     command = ["archive", tmp_path / "archive", "--drain", "--name", name]
     tls = {"security_protocol": "SSL", "sasl_mechanism": None, "sasl_plain_username": None, "sasl_plain_password": None}
     sifter(*command, *login(**tls, ssl_certfile=tmp_path / "key.pem"), "--kafka", broker.mutual_address)
-    refusal = sifter(*command, *login(**tls), "--kafka", broker.mutual_address, "--wait", "inf", status=1).stderr
+    refusal = sifter(*command, *login(**tls), "--kafka", broker.mutual_address, status=1).stderr
     assert "check ssl_certfile" in refusal
     sifter(*command, *login(sasl_mechanism="SCRAM-SHA-512"))
 
@@ -178,8 +178,9 @@ def test_three_replicas_are_made_whichever_brokers_are_up_and_one_broker_may_die
     first.start()
     too_early = sifter("archive", tmp_path / "none", "--kafka", first.address, "--wait", 0, status=1)
     assert "too few brokers" in too_early.stderr
-    second.start()
+    second.launch()
     third.start()
+    second.wait()
 
     (folder := tmp_path / "incoming").mkdir()
     out, archive, files = tmp_path / "out", tmp_path / "archive", sorted(night.glob("*.pfd"))

@@ -146,7 +146,8 @@ def test_a_long_run_of_quarantined_files_takes_no_memory(bundle, tmp_path):
     def batches():
         for number in range(400):
             held.append(tracemalloc.get_traced_memory()[0])
-            yield Batch(no_records, [Entry(f"/night/{number}/{n}.pfd", 0, 0, reason="empty file") for n in range(64)])
+            files = [Entry(f"/night/{number}/{n}.pfd", 0, number, reason="empty file") for n in range(64)]
+            yield Batch(no_records, files)
 
     tracemalloc.start()
     try:

@@ -7,6 +7,7 @@ import shutil
 import signal
 import threading
 import time
+from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
@@ -25,24 +26,22 @@ from sifter.wire.topics import CANDIDATES, DEAD_LETTERS, SCORES, VERDICTS, VOTES
 from support import UNPRIVILEGED, read_csv, sifter
 
 
-@pytest.fixture(params=["simulated", "real"])
-def mixed_input(request, night, tmp_path_factory):
-    """A name, and a simulated night with a bad file in front of it; or real folds and real bad files around it."""
-    if request.param == "simulated":
-        (bad := tmp_path_factory.getbasetemp() / "empty.pfd").touch()
-        return request.param, [bad, night]
-    real_data = request.getfixturevalue("real_data")
-    folds = (real_data / name for name in ("pfd", "phcx", "psrfits"))
-    return request.param, [*folds, night, *sorted((real_data / "not-folds").iterdir())]
+@pytest.fixture(scope="module")
+def mixed_input(night, small_unit_model, tmp_path_factory):
+    """A bad file and the simulated night, with real folds and real bad files if they are at hand; and their results."""
+    folder, real = tmp_path_factory.mktemp("mixed"), os.environ.get("SIFTER_TEST_DATA")
+    (folder / "empty.pfd").touch()
+    paths = [folder / "empty.pfd", night]
+    if real and Path(real).is_dir():
+        paths[1:1] = [Path(real, name) for name in ("pfd", "phcx", "psrfits")]
+        paths += sorted(Path(real, "not-folds").iterdir())
+    sifter("run", *paths, "--out", folder / "out", "--model", small_unit_model, status=3)
+    return paths, folder / "out"
 
 
 @pytest.mark.parametrize("ranks", [1, 3, 5])
 def test_any_number_of_ranks_gives_the_embedded_verdicts(ranks, mixed_input, deployment, start, tmp_path):
-    kind, paths = mixed_input
-    expected = tmp_path.parent / f"embedded-{kind}"
-    model = deployment[4:6]
-    if not expected.exists():
-        sifter("run", *paths, "--out", expected, *model, status=3)
+    (paths, expected), model = mixed_input, deployment[4:6]
     out, archive = tmp_path / "out", ["--archive", tmp_path / "archive"] * (ranks == 3)
     output = start("run", *paths, "--out", out, *deployment, "--ranks", ranks, *archive).finish(status=3)
     assert_same_verdicts(out, expected)

@@ -95,6 +95,22 @@ def test_a_watch_outlives_a_wiped_broker_and_names_the_files_that_are_gone(night
     assert [books(out, status=1)[name] for name in ("seen", "lost", "in_flight")] == [35, 4, 0]
 
 
+def test_a_watch_keeps_its_tables_current_and_fills_a_store_that_is_removed_under_it(
+    night, deployment, start, tmp_path
+):
+    folder, out = tmp_path / "in", tmp_path / "out"
+    link(sorted(night.glob("*.pfd"))[:5], folder)
+    running = start("run", folder, "--out", out, "--watch", "--idle", 0.5, *deployment)
+    running.until((out / "verdicts.csv").exists, "the tables")
+    running.until(lambda: len(read_csv(out / "verdicts.csv")) == 5, "their rows")
+    for path in out.glob("store.sqlite*"):
+        path.unlink()
+    running.says("starting every service again")
+    running.until(lambda: count(out, "candidates") == 5, "the verdicts again")
+    running.stop()
+    assert [books(out, status=0)[name] for name in ("seen", "lost", "in_flight")] == [5, 0, 0]
+
+
 def test_a_dead_producers_last_units_are_judged_and_it_may_still_come_back(
     night, services, deployment, start, tmp_path
 ):

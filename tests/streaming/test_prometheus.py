@@ -17,7 +17,8 @@ from sifter.monitoring.rounds import STAGES
 from sifter.monitoring.targets import announced
 from sifter.store import results
 from sifter.store.database import connect
-from support import sifter
+from sifter.store.tallies import tally
+from support import read_csv, sifter
 
 
 @pytest.fixture
@@ -81,6 +82,7 @@ def test_every_panel_has_data_and_the_totals_are_the_stores(prometheus, deployme
     for stage in STAGES:
         reaches(f'sum(sifter_candidates_out_total{{stage="{stage}"}})', 420)
 
+    running.until((out / "verdicts.csv").exists, "the first tables")
     for panel in panels():
         for expression in (target["expr"] for target in panel["targets"]):
             until(lambda expression=expression: values(expression), f"data for {panel['title']}: {expression}", 0.25)
@@ -97,6 +99,12 @@ def test_every_panel_has_data_and_the_totals_are_the_stores(prometheus, deployme
     reaches("sifter_verdict_latency_seconds_count", 420)
     assert {rule["health"] for group in prometheus("rules")["groups"] for rule in group["rules"]} == {"ok"}
     assert values(figures["Alerts firing"]) == [0]
+    running.until(lambda: len(read_csv(out / "verdicts.csv")) == 420, "the merger's tables")
+    with connect(out) as connection:
+        reaches(figures["New sources"], new_sources := tally(connection).new_sources)
+    listed = [row for row in read_csv(out / "sources.csv") if (row["status"], row["verdict"]) == ("new", "accept")]
+    assert new_sources >= len(listed) > 0  # A source stays counted if it later proves to be interference.
+    reaches('count(ALERTS{alertname="SifterNewSource",alertstate="firing"})', 1)
     for address in announced(out).values():
         tool("promtool", "check", "metrics", input=get(address, "/metrics")[1])
 
