@@ -1,9 +1,10 @@
 """Throughput, latency and idle cost of the services with a real broker, on simulated 1.17 MB files. Linux only.
 
-    python benchmarks/streaming.py [--files 15000] [--folder DIR] [--ranks 3] [throughput] [stages] [lone] [latency]
+    python benchmarks/streaming.py [--files 15000] [--folder DIR] [--ranks 3] [PART ...]
 
-`stages` runs each service alone on a backlog, and projects from that what SKA's rate would take. The files must fit in
-memory. A folder under /dev/shm makes sure of that.
+The parts are `whole`, `throughput`, `stages`, `lone` and `latency`. `whole` times `sifter run --kafka` from its
+start to its exit, with one rank and with --ranks. `stages` runs each service alone on a backlog, and projects from that
+what SKA's rate would take. The files must fit in memory. A folder under /dev/shm makes sure of that.
 """
 
 import math
@@ -109,8 +110,25 @@ def drop(file: Path, folder: Path) -> None:
     (folder / file.name).symlink_to(file.absolute())
 
 
+def whole(rig: Rig) -> None:
+    """The first run is on a broker that has just started, and Java has yet to compile it."""
+    night, count = rig.files[0].parent, len(rig.files)
+    embedded_s = measure("run", night, "--out", expected := rig.fresh()).wall_s
+    print(f"Embedded: {count / embedded_s:,.0f} a second; {check_verdicts(night, expected)}")
+    for ranks in sorted({1, rig.ranks}):
+        rates, cpu_ms = [], []
+        for _ in range(REPEATS):
+            read_plainly(rig.files)
+            broker_s = tree_cpu_s(rig.broker_pid)
+            cost = measure("run", night, "--out", out := rig.fresh(), "--kafka", BROKER, "--ranks", ranks)
+            rates.append(f"{count / cost.wall_s:,.0f}")
+            cpu_ms.append(f"{1e3 * (cost.cpu_s + tree_cpu_s(rig.broker_pid) - broker_s) / count:.2f}")
+            measure("diff", "--check", "--tolerance", 0, out, expected)
+        print(f"--ranks {ranks}, from start to exit: {'; '.join(rates)} a second")
+        print(f"  CPU ms a candidate, with the broker's: {'; '.join(cpu_ms)}")
+
+
 def throughput(rig: Rig) -> None:
-    """The first time is on a broker that has just started."""
     night, count = rig.files[0].parent, len(rig.files)
     for _ in range(REPEATS):
         read_plainly(rig.files)
@@ -122,9 +140,6 @@ def throughput(rig: Rig) -> None:
             print(f"{count / took_s:,.0f} candidates a second, from the first file read to the last verdict stored")
             show_cpu(before, services.cpu_s(), 1e3 / count, "CPU ms a candidate")
         print(f"  {check_verdicts(night, services.folder / 'out')}")
-    cost = measure("run", night, "--out", out := rig.fresh(), "--kafka", BROKER, "--ranks", rig.ranks)
-    print(f"{count / cost.wall_s:,.0f} a second by `sifter run --kafka`, from its start to its exit")
-    measure("diff", "--check", "--tolerance", 0, out, services.folder / "out")
 
 
 def stages(rig: Rig) -> None:
@@ -219,7 +234,7 @@ def follow(services: Services, files: list[Path], rate: int) -> dict[str, list[f
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (throughput, stages, lone, latency)}
+    parts = {part.__name__: part for part in (whole, throughput, stages, lone, latency)}
     parser = arguments(__doc__)
     parser.add_argument("parts", nargs="*", choices=[[], *parts])
     parser.add_argument("--files", type=int, default=FILES)

@@ -90,7 +90,7 @@ def test_every_panel_has_data_and_the_totals_are_the_stores(prometheus, deployme
     with connect(out) as connection:
         books = results.file_counts(connection)
     for title, number in zip(
-        ("Files seen", "Accept", "Review", "Reject", "Duplicates", "Quarantined"), books, strict=True
+        ("Files seen", "Accept", "Review", "Reject", "Duplicates", "Quarantined", "Lost"), books, strict=True
     ):
         reaches(figures[title], number)
     reaches(figures["Services down or stuck"], 0)
