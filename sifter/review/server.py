@@ -20,6 +20,7 @@ from sifter.review.saving import add_saving
 from sifter.store.reviews import NotSaved
 
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_ICON = "/static/icon.svg"
 _PORTS_TRIED = 20
 _LEAST_COMPRESSED_BYTES = 50_000  # Lists shrink to a fifth. A plot is smaller than this, and would hardly shrink.
 
@@ -41,6 +42,8 @@ def _add_guards(app: FastAPI, access: Access) -> None:
     async def guard(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
         response = access.intercept(request) or await answer(request)
         response.headers.update(HEADERS)
+        if request.scope["path"] == _ICON:  # A browser asks for it again whenever the address changes.
+            response.headers["Cache-Control"] = "private, max-age=3600"
         return response
 
     @app.exception_handler(SifterError)

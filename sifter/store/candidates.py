@@ -19,6 +19,7 @@ from sifter.store.nights import Night
 from sifter.store.schema import DETAILS
 
 SHORTEST_PREFIX = 6
+_LARGE_NIGHT = 20_000  # Candidates.
 # A unit is stored in one run of numbers, so it ends where the first candidate of another begins.
 _IN_ANOTHER = "(stream, unit, model) != (SELECT stream, unit, model FROM candidates WHERE number = ?1)"
 _IN_UNIT = f"""
@@ -129,8 +130,10 @@ def sample_rejects(connection: sqlite3.Connection, size: int, model: str | None 
 
 def audit_rejects(connection: sqlite3.Connection, size: int, after: str, night: Night | None) -> list[Stored]:
     """The next rejects of the random sample that `sample_rejects` begins, after the id `after`."""
-    clauses = f"WHERE id > ? AND verdict = ? AND {night.condition if night else 1} ORDER BY id LIMIT ?"
-    return _select(connection, clauses, after, REJECT, size)
+    condition = night.condition if night else "1"
+    if connection.execute(f"SELECT 1 FROM candidates WHERE {condition} LIMIT 1 OFFSET {_LARGE_NIGHT}").fetchone():
+        condition = f"+{condition}"  # SQLite then walks the ids until it has enough, and does not sort the whole night.
+    return _select(connection, f"WHERE id > ? AND verdict = ? AND {condition} ORDER BY id LIMIT ?", after, REJECT, size)
 
 
 def sample_outliers(connection: sqlite3.Connection, size: int, model: str | None) -> list[Stored]:

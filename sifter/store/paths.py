@@ -13,6 +13,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from sifter.base.errors import SifterError
+
 _BLOCK_ROWS = 20_000
 _END = b"\0"  # No path holds this.
 _FRESH_S = 600  # New candidates are added at once. Copies and moves of files are seen when the index is made again.
@@ -31,7 +33,7 @@ class PathIndex:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._blocks: list[_Block] = []
         self._last_number = 0
         self._made_at: float | None = None
@@ -57,7 +59,13 @@ class PathIndex:
             paths = b"".join(path + _END for path, _ in rows).lower()
             ids = " ".join(identity for _, identity in rows).encode()
             start = self._file.tell()
-            self._file.write(paths + ids)
+            try:
+                self._file.write(paths + ids)
+                self._file.flush()
+            except OSError as error:
+                raise SifterError(
+                    f"search cannot keep its index in {tempfile.gettempdir()}: {error.strerror}. Set TMPDIR"
+                ) from None
             self._blocks.append(_Block(start, len(paths), len(ids)))
 
     def holding(self, text: str) -> Iterator[str]:

@@ -127,6 +127,20 @@ def test_a_whole_name_is_found_among_more_matches_than_are_listed_and_the_audit_
     assert len({*first, *rest}) == 5205
 
 
+def test_a_large_nights_audit_is_the_same_sample(client, folder, records, monkeypatch):
+    add_like(folder, records[7], "later.pfd", "reject", mjd=60010.6)
+    sample = client.get("/api/audit", params={"night": "2023-02-25"}).json()
+    monkeypatch.setattr("sifter.store.candidates._LARGE_NIGHT", 2)
+    assert client.get("/api/audit", params={"night": "2023-02-25"}).json() == sample
+    assert sorted(row["name"] for row in sample) == [f"noise{number}.pfd" for number in range(5)]
+
+
+def test_search_says_when_there_is_no_room_for_its_index(folder, monkeypatch):
+    monkeypatch.setattr("tempfile.TemporaryFile", lambda: open("/dev/full", "r+b", buffering=0))  # noqa: SIM115
+    client = TestClient(create_app(folder, "ada", Access.for_host("127.0.0.1")), base_url="http://127.0.0.1")
+    assert "No space left on device. Set TMPDIR" in client.get("/api/search?text=noise").json()["detail"]
+
+
 def test_at_dm_0_the_dm_curve_is_drawn_from_the_sub_bands_and_peaks_where_they_say(client, folder, records):
     record = records[3].copy()
     low_mhz, high_mhz = record["centre_mhz"] + np.array([-0.5, 0.5]) * record["bandwidth_mhz"]
@@ -270,7 +284,7 @@ def test_a_released_folder_on_a_read_only_mount_shows_its_labels_and_says_why_it
     need_namespaces()
     folder = shutil.copytree(SYNTHETIC.parent / "released" / "1" / "results", tmp_path / "results")
     mounting = ["unshare", "-rm", "sh", "-c", 'mount --bind -o ro "$0" "$0" && exec "$@"', folder]
-    command = [*mounting, *COMMAND, "review", folder, "--port", "0", "--no-browser"]
+    command = [*mounting, *COMMAND, "review", folder, "--port", "0", "--no-browser", "--night", "last"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server, browser.new_page() as page:
         try:
             url = server.stdout.readline().split()[-1]
@@ -278,6 +292,7 @@ def test_a_released_folder_on_a_read_only_mount_shows_its_labels_and_says_why_it
             expect(page.locator("#read-only")).to_contain_text("This folder is read-only")
             expect(page.locator("#rows .other, #rows .label").first).to_be_visible()
             expect(page.locator("#title h2")).to_be_visible()
+            expect(page.locator("[name=night]")).not_to_have_value("")
             page.keyboard.press("i")
             expect(page.locator("#refused")).to_have_text("Ignored: this folder is read-only.")
             label = {"reviewer": "bo", "candidate": page.get_attribute("body", "data-shown"), "label": "RFI"}

@@ -33,7 +33,7 @@ export function drawDiscovery(shown) {
     faint(prepfold_note),
     file ? element("p", {}, element("a", file, `Download ${name}.par`)) : faint(par_note),
   ]);
-  if (isNew && canvas) drawPeriods(canvas, periods);
+  if (isNew && canvas) drawPeriods(byId("discovery").querySelector("canvas"), periods);
 }
 
 function drawPeriods(canvas, periods) {

@@ -12,16 +12,30 @@ export function element(tag, attributes = {}, ...children) {
   return made;
 }
 
-const lastDrawn = new WeakMap();
+const markupOf = new WeakMap(); // Of each child, as it was made.
 
-/** Leave the children alone if they would be the same, so that a click, a selection or a scroll is not cut short. */
+/**
+ * Leave alone each child that would be the same, so that a click, a selection or a scroll is not cut short, and the
+ * browser lays out only what is new. Returns whether anything changed.
+ */
 export function replaceIfChanged(parent, children) {
-  const present = children.filter(Boolean);
-  const markup = present.map((child) => child.outerHTML).join("");
-  if (lastDrawn.get(parent) === markup) return false;
-  lastDrawn.set(parent, markup);
-  parent.replaceChildren(...present);
-  return true;
+  const spare = new Map([...parent.children].map((child) => [markupOf.get(child), child]));
+  const wanted = children.filter(Boolean).map((child) => {
+    const markup = child.outerHTML;
+    const kept = spare.get(markup) ?? child;
+    spare.delete(markup);
+    markupOf.set(kept, markup);
+    return kept;
+  });
+  const unwanted = [...parent.children].filter((child) => !wanted.includes(child));
+  for (const child of unwanted) child.remove();
+  let isChanged = unwanted.length > 0;
+  for (const [index, child] of wanted.entries()) {
+    if (parent.children[index] === child) continue;
+    parent.insertBefore(child, parent.children[index] ?? null);
+    isChanged = true;
+  }
+  return isChanged;
 }
 
 export const fixed = (value, places) => (value == null ? "–" : value.toFixed(places));
