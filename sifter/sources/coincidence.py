@@ -9,6 +9,7 @@ from sifter.sources.detections import MOST_PULSES
 
 HIGHEST_HARMONIC = 32
 EARTH_DOPPLER = 1.05e-4  # The largest v/c of an observatory.
+WIDEST_SHIFT = 2.5e-3  # An orbit at 375 km/s moves a period by this share, from one side of it to the other.
 # In one e-fold of period ratio there are about 3n / pi^2 fractions p/q with pq up to n. The offset makes the count
 # exactly one for the ratio 1/1.
 _FRACTIONS_PER_E_FOLD, _FRACTIONS_OFFSET = 3 / np.pi**2, 0.7
@@ -56,12 +57,3 @@ def compare_dms(first: Floats, second: Floats, tolerance: Floats) -> tuple[Bools
     apart = abs(first - second)
     chance = np.maximum(apart, tolerance / LUCKY_DM) / (abs(first) + _LEAST_DM_RANGE)
     return ~(apart > tolerance), np.fmin(chance, 1)
-
-
-def pairs_within(values: Floats, lows: Floats, highs: Floats) -> tuple[Ints, Ints]:
-    """Every (range, value) pair of indices for which the value is in the range."""
-    order = np.argsort(values)
-    starts, stops = np.searchsorted(values[order], lows, "left"), np.searchsorted(values[order], highs, "right")
-    counts = np.where(lows <= highs, stops - starts, 0)
-    ranges = np.repeat(np.arange(len(counts)), counts)
-    return ranges, order[np.arange(len(ranges)) + (starts + counts - np.cumsum(counts))[ranges]]

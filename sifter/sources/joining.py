@@ -9,14 +9,13 @@ import numpy as np
 
 from sifter.base.arrays import Bools, Records
 from sifter.sources import grouping, neighbours, sky
-from sifter.sources.coincidence import compare_dms, period_chance
+from sifter.sources.coincidence import WIDEST_SHIFT, compare_dms, period_chance
 from sifter.sources.detections import DETECTION, steady_hz
 from sifter.sources.evidence import Coincidence
 from sifter.sources.interference import FAR_DEG, Birdies, Learnt, background, chance_of_so_many
 from sifter.sources.naming import Match
 
 ONE = Fraction(1)
-_WIDEST_SHIFT = 2.5e-3  # An orbit at 375 km/s moves a period by this share, from one side of it to the other.
 _BINARY_BEAMS, _BINARY_CHANCE = 1.5, 0.02
 _FOLDS_COMPARED = 64  # So many of a group's brightest folds must fit the orbit.
 
@@ -90,7 +89,7 @@ def join_binaries(groups: list[Group], birdies: Birdies) -> list[Group]:
     leaders = leaders_of(groups)
     rows = np.flatnonzero((leaders["frequency_hz"] > 0) & leaders["located"] & (birdies.find_learnt(leaders) < 0))
     leaders, reach_deg = leaders[rows], _BINARY_BEAMS * leaders["beam_deg"][rows]
-    for i, j in neighbours.alike(leaders, leaders, _WIDEST_SHIFT, reach_deg):
+    for i, j in neighbours.alike(leaders, leaders, WIDEST_SHIFT, reach_deg):
         agree = (i < j) & _dms_agree(leaders[i], leaders[j])
         for first, second in sorted(zip(i[agree].tolist(), j[agree].tolist(), strict=True)):
             main, other = groups[rows[first]], groups[rows[second]]
@@ -189,7 +188,7 @@ def _fits_an_orbit(main: Group, other: Group) -> bool:
     first, second = (_brightest_folds(group) for group in (main, other))
     first = first[:, None]
     middle_s = [folds["mjd"] * 86400 + folds["duration_s"] / 2 for folds in (first, second)]
-    most = _WIDEST_SHIFT if first["accelerated"].any() or second["accelerated"].any() else grouping.ORBIT_SHIFT
+    most = WIDEST_SHIFT if first["accelerated"].any() or second["accelerated"].any() else grouping.ORBIT_SHIFT
     slack = np.minimum(grouping.orbit_drift(first, second) * abs(middle_s[0] - middle_s[1]), most)
     shift = abs(first["frequency_hz"] / second["frequency_hz"] - 1)
     return bool(shift.size and (shift <= slack + first["frequency_error"] + second["frequency_error"]).all())

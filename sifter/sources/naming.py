@@ -9,7 +9,8 @@ import numpy as np
 
 from sifter.base.arrays import Floats, Ints, Records
 from sifter.sources import sky
-from sifter.sources.coincidence import EARTH_DOPPLER, LUCKY_DM, compare_dms, nearest_fractions, pairs_within
+from sifter.sources.coincidence import EARTH_DOPPLER, LUCKY_DM, compare_dms, nearest_fractions
+from sifter.sources.neighbours import in_ranges
 from sifter.sources.pulsar import Pulsar, each_once
 
 # A match is firm, or possible, if fewer pulsars than this would match so well by coincidence. A pulsar is seldom
@@ -83,8 +84,8 @@ class KnownPulsars:
         lowest_deg, highest_deg = (dec_deg - reach_deg).min(), (dec_deg + reach_deg).max()
         in_band = np.flatnonzero((known_deg + error_deg >= lowest_deg) & (known_deg - error_deg <= highest_deg))
         harmonics_hz = np.outer(self._known["frequency_hz"][in_band], _REJECT_HARMONICS).ravel()
-        lows_hz, highs_hz = harmonics_hz * (1 - _REJECT_PERIOD_SHARE), harmonics_hz * (1 + _REJECT_PERIOD_SHARE)
-        harmonic, row = pairs_within(rejects["frequency_hz"][rows], lows_hz, highs_hz)
+        pairs = in_ranges(rejects["frequency_hz"][rows], harmonics_hz[None], harmonics_hz * _REJECT_PERIOD_SHARE)
+        harmonic, row = map(np.concatenate, zip(*pairs, strict=True))
         pulsar = in_band[harmonic // len(_REJECT_HARMONICS)]
         apart_deg = sky.separation_deg(rejects["direction"][rows[row]], self._directions[pulsar])
         near = apart_deg <= reach_deg[row] + error_deg[pulsar]

@@ -5,6 +5,7 @@ import re
 
 from sifter.formats.delimited import Row, Table, is_blank, plain_name
 from sifter.formats.quoted import QUOTED_ERRORS, split_error
+from sifter.sources.coincidence import WIDEST_SHIFT
 from sifter.sources.position_columns import POSITION_COLUMNS, Position, read_positions
 from sifter.sources.pulsar import UNKNOWN_ORBIT, Catalogue, Pulsar
 
@@ -58,8 +59,6 @@ _PULSAR_LABELS, _OTHER_LABELS = {"T1_CAND", "T2_CAND", "KNOWN_PSR", "NB_PSR"}, {
 # A sheet prints many more digits than one fold measures. Where it gives no errors, they are those of a fold of a minute
 # or two at L band: its frequency's, its DM's for each second of period, and the distance from the beam's centre.
 _FOLD_ERROR_HZ, _FOLD_DM_ERROR, _FOLD_POSITION_ERROR_DEG = 3e-4, 15.0, 0.15
-# A binary's period on a sheet is that of one moment, so the next may be from the other side of a tight orbit.
-_FOLD_ORBIT_SHIFT = 2.5e-3
 
 
 def read_pulsar_table(table: Table) -> Catalogue:
@@ -103,7 +102,8 @@ def _read_sheet(table: Table) -> Catalogue:
         is_accepted = status in ("new", "possible", "accept") and table.text(row, "verdict").lower() in ("", "accept")
         is_doubtful = is_dismissed or not (is_liked or is_accepted or status == "known")
         name = _source_name(table, row)
-        pulsar = _to_pulsar(table, row, name, "fundamental_period_s", 1.0, position, _FOLD_ORBIT_SHIFT)
+        # A binary's period on a sheet is that of one moment, so the next may be from the other side of a tight orbit.
+        pulsar = _to_pulsar(table, row, name, "fundamental_period_s", 1.0, position, WIDEST_SHIFT)
         pulsar = _with_fold_errors(table, row, pulsar)._replace(from_sheet=True, doubtful=is_doubtful)
         pulsars.append(_checked(table, row, pulsar))
     return Catalogue(False, pulsars, {})
