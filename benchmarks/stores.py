@@ -23,7 +23,7 @@ from sifter.store.ledger import forget_ledger
 from sifter.store.sources import update_sources
 from sifter.store.writer import open_writer
 from sifter.stream.batches import Entry
-from sifter.wire import archive, rows
+from sifter.wire import archive
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from driving import give_knowledge, judged, sift_batches, store_unit
@@ -91,7 +91,8 @@ def load_pool(inputs):
     """The non-pulsars' records, and which of them are at a birdie."""
     folder = night_as_archive(inputs, POOL)
     (parts,) = archive.list_parts(folder).values()
-    records = join_rows([rows.to_records(archive.read_part(part)) for part in parts])
+    by_id = (archive.read_records(part, archive.candidate_ids(part)) for part in parts)
+    records = join_rows([record for some in by_id for record in some.values()])
     with (folder / "_truth.csv").open(newline="") as file:
         kinds, periods_s = np.array([(row["kind"], row["period_s"]) for row in csv.DictReader(file)]).T
     bins_off = abs(1 / periods_s.astype(float)[:, None] - 1 / POOL_BIRDIES_S).min(axis=1) * nights.RECEIVER.duration_s

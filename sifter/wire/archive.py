@@ -110,7 +110,7 @@ def candidate_ids(path: Path) -> list[str]:
 def read_records(path: Path, ids: Collection[str]) -> dict[str, Records]:
     """The (1,) record, by id, of each of these candidates that a part holds. A damaged part holds none."""
     try:
-        table = read_part(path).filter(_IS_CANDIDATE & pc.field("id").isin(ids))
+        table = read_part(path).filter(_IS_CANDIDATE & pc.field("id").isin(pa.array(ids, pa.string())))
         records = rows.to_records(table)
     except Undecodable:
         return {}
