@@ -45,7 +45,7 @@ from sifter.wire.topics import CANDIDATES, MANIFESTS, SCORES, VERDICTS, VOTES
 MOST_PROVISIONAL_UNITS = 64  # With more than this waiting, scores are read only for the unit whose turn it is.
 _MOST_VOTES = 32
 _CONSUMED = (SCORES, VOTES, MANIFESTS)
-_CHECK_S = 5.0  # So often the merger looks for new archives, and for candidates that expired unscored.
+_CHECK_S = 2.0  # So often the merger looks for new archives, and for candidates that expired unscored.
 
 
 def rounds(spec: RunSpec, bundle: Bundle, folder: ResultFolder, stop: threading.Event) -> Iterator[Round]:

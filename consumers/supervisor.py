@@ -29,7 +29,7 @@ from sifter.store.properties import KAFKA_NAME, set_property, stored_property
 from sifter.store.writer import StoreWriter
 from sifter.wire.client import KafkaClient
 from sifter.wire.leadership import leaders_group
-from sifter.wire.state import LEAVE_S, join_deployment
+from sifter.wire.state import join_deployment
 from sifter.wire.topics import CANDIDATES, DEAD_LETTERS, MANIFESTS
 
 _LOOK_S = 0.1
@@ -120,7 +120,7 @@ def _run_deployment(
 
 def _refuse_second_merger(kafka: KafkaClient) -> None:
     """This run's merger would stand by for as long as the other ran. One that was killed takes a while to leave."""
-    deadline = time.monotonic() + LEAVE_S
+    deadline = time.monotonic() + kafka.leave_s
     while kafka.has_members(leaders_group("merger")):
         if time.monotonic() > deadline or kafka.stop.wait(5 * _LOOK_S):
             raise SifterError(

@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 Delivery = Any  # This is kafka-python's future for a message that is on its way.
 
 TIMEOUT_MS = 5_000
+_SESSION_MS = 10_000  # Kafka takes so long to notice that a member of a group was killed.
 _FETCH_BYTES = 4 << 20
 # Small messages that are published together share a request, which costs more than they do. A large one goes at once.
 _BATCH_BYTES, _LINGER_MS = 400_000, 2
@@ -192,6 +193,11 @@ class KafkaClient:
 
         return self.retry(ask)
 
+    @property
+    def leave_s(self) -> float:
+        """After so long, a member that was killed has surely left its group."""
+        return 1.5 * float(self._user_settings.get("session_timeout_ms", _SESSION_MS)) / 1000
+
     def committed(self, group: str) -> dict[TopicPartition, int]:
         """The offsets that this group of the deployment has committed."""
         name = f"{self.settings.prefix}.{group}"
@@ -205,7 +211,7 @@ class KafkaClient:
     def make_consumer(self, group: str | None = None, **settings: object) -> KafkaConsumer:
         """The consumer commits only when told to, and never moves its own position."""
         settings = (
-            {"session_timeout_ms": 10_000, "heartbeat_interval_ms": 2_000}
+            {"session_timeout_ms": _SESSION_MS, "heartbeat_interval_ms": 2_000}
             | {"fetch_max_bytes": _FETCH_BYTES, "max_partition_fetch_bytes": _FETCH_BYTES}
             | self._common_settings()
             | self._user_settings

@@ -21,7 +21,6 @@ from sifter.wire.succession import is_retired, succeeds
 from sifter.wire.topics import SCORERS_GROUP, STATE
 
 _MODEL_KEY, _SUCCESSOR_KEY, _ARCHIVE_KEY = b"#model", b"#successor", b"#archive"
-LEAVE_S = 15.0  # Kafka takes 10 s to notice that a member of a group was killed.
 _LOOK_S, _CHECK_S = 0.5, 5.0
 
 log = logging.getLogger(__name__)
@@ -35,7 +34,7 @@ def join_deployment(settings: Kafka, service: str, model: str, stop: threading.E
     """
     with connect_to_kafka(settings, service, stop) as kafka:
         owner = _claim(kafka, model)
-        deadline = time.monotonic() + LEAVE_S
+        deadline = time.monotonic() + kafka.leave_s
         while succeeds(model, owner):
             if not kafka.has_members(SCORERS_GROUP):
                 kafka.publish(STATE, model.encode(), key=_SUCCESSOR_KEY)

@@ -13,10 +13,12 @@ import numpy as np
 import pytest
 from operations.instruments import DEPLOY, deliver, get, tool, total
 from prometheus_client import generate_latest
+from sources.handmade import add_to_store
 from streaming.rig import Running, made_batch, until
 
 from driving import judged
 from sifter.base.errors import SifterError
+from sifter.formats.files import Reader
 from sifter.monitoring import categories
 from sifter.monitoring.health import Health
 from sifter.monitoring.metrics import MOST_BEAMS, ServiceMetrics
@@ -25,11 +27,14 @@ from sifter.monitoring.probe import probe, probe_all
 from sifter.monitoring.rounds import CLUSTER, MERGE, SCORE, STAGES, Round
 from sifter.monitoring.summary import SummaryLog
 from sifter.monitoring.targets import PORTS, announced, target_file
-from sifter.reduction.record import RECORD
+from sifter.reduction.record import RECORD, reduce
 from sifter.scoring.verdicts import OUTCOME
 from sifter.spec.run import Metrics
+from sifter.store.database import connect
+from sifter.store.tables import write_tables
+from sifter.store.tallies import tally
 from sifter.stream.batches import Entry
-from support import ROOT, read_csv, sifter
+from support import ROOT, SYNTHETIC, read_csv, sifter
 
 
 def status(out, *options, code=0):
@@ -137,6 +142,16 @@ def test_the_stores_totals_are_not_shown_before_they_are_known():
     assert metrics.registry.get_sample_value("sifter_new_sources") is None
     metrics.observe(MERGE, Round(tally=(0, 3, 1)))
     assert [metrics.registry.get_sample_value(f"sifter_{kind}_sources") for kind in ("new", "confirmed")] == [3, 1]
+
+
+def test_the_store_counts_each_discovery_and_confirmation_once_whoever_finds_it(tmp_path):
+    record = reduce(Reader().read(str(SYNTHETIC / "pulsar.pfd"))[1])
+    for day, expected in enumerate([(0, 1, 0), (0, 1, 1), (0, 1, 1)]):
+        record["mjd"], record["ra_deg"], record["dec_deg"] = 60000 + 2 * day, 100, 20
+        add_to_store(tmp_path, record, "accept", [f"/night/{day}.pfd"])
+        with connect(tmp_path, write=True) as connection:
+            write_tables(connection, tmp_path, afresh=day == 2)
+            assert tally(connection) == expected
 
 
 def test_rates_and_busy_shares_are_of_the_recent_past():

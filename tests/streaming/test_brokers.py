@@ -25,6 +25,8 @@ from sifter.wire.security import user_settings
 from sifter.wire.topics import CANDIDATES, MANIFESTS, SCORES, VOTES
 from support import sifter
 
+TLS_ALONE = {"security_protocol": "SSL", "sasl_mechanism": "", "sasl_plain_username": "", "sasl_plain_password": ""}
+
 
 @pytest.fixture
 def login(broker, tmp_path):
@@ -33,25 +35,25 @@ def login(broker, tmp_path):
     def login(**changes):
         settings = {"security_protocol": "SASL_SSL", "ssl_cafile": broker.certificate, "sasl_mechanism": "PLAIN"}
         settings |= {"sasl_plain_username": "sifter", "sasl_plain_password": PASSWORD} | changes
-        (tmp_path / "client.toml").write_text("".join(f'{k} = "{v}"\n' for k, v in settings.items() if v))
-        return ["--kafka", broker.secure_address, "--kafka-config", tmp_path / "client.toml"]
+        path = tmp_path / f"client-{len(list(tmp_path.glob('client-*')))}.toml"
+        path.write_text("".join(f'{k} = "{v}"\n' for k, v in settings.items() if v))
+        return ["--kafka", broker.secure_address, "--kafka-config", path]
 
     return login
 
 
-@pytest.mark.parametrize(
-    ("changes", "message"),
-    [
-        ({"sasl_plain_password": "a-wrong-secret"}, "check the user name and the password"),
-        ({"sasl_mechanism": "SCRAM-SHA-512", "sasl_plain_username": "nobody"}, "check the user name and the password"),
-        ({"sasl_mechanism": "SCRAM-SHA-256"}, "does not offer this sasl_mechanism"),
-        ({"ssl_cafile": None}, "certificate is not trusted"),
-    ],
-)
-def test_a_refused_login_is_named_and_not_waited_for(changes, message, login, tmp_path):
-    refusal = sifter("archive", tmp_path / "archive", *login(**changes), "--wait", "inf", status=1).stderr
-    assert message in refusal
-    assert "secret" not in refusal
+def test_a_refused_login_is_named_and_not_waited_for(broker, login, start, tmp_path):
+    refusals = [
+        (login(sasl_plain_password="a-wrong-secret"), "check the user name and the password"),
+        (login(sasl_mechanism="SCRAM-SHA-512", sasl_plain_username="nobody"), "check the user name and the password"),
+        (login(sasl_mechanism="SCRAM-SHA-256"), "does not offer this sasl_mechanism"),
+        (login(ssl_cafile=None), "certificate is not trusted"),
+        ([*login(**TLS_ALONE), "--kafka", broker.mutual_address], "check ssl_certfile"),
+    ]
+    started = [start("archive", tmp_path / "archive", *options, "--wait", "inf") for options, _ in refusals]
+    for running, (_, message) in zip(started, refusals, strict=True):
+        assert message in running.finish(status=1)
+        assert "secret" not in running.output
 
 
 @pytest.fixture
@@ -70,10 +72,7 @@ def test_scram_and_a_clients_certificate_log_in(broker, login, name, tmp_path):
     with KafkaAdminClient(bootstrap_servers=broker.address) as admin:
         admin.alter_user_scram_credentials([UserScramCredentialUpsertion("sifter", "SCRAM-SHA-512", PASSWORD)])
     command = ["archive", tmp_path / "archive", "--drain", "--name", name]
-    tls = {"security_protocol": "SSL", "sasl_mechanism": None, "sasl_plain_username": None, "sasl_plain_password": None}
-    sifter(*command, *login(**tls, ssl_certfile=tmp_path / "key.pem"), "--kafka", broker.mutual_address)
-    refusal = sifter(*command, *login(**tls), "--kafka", broker.mutual_address, status=1).stderr
-    assert "check ssl_certfile" in refusal
+    sifter(*command, *login(**TLS_ALONE, ssl_certfile=tmp_path / "key.pem"), "--kafka", broker.mutual_address)
     sifter(*command, *login(sasl_mechanism="SCRAM-SHA-512"))
 
 

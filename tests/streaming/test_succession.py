@@ -15,6 +15,7 @@ from sifter.consumers.jobs import Alone
 from sifter.store import provisional
 from sifter.store.database import connect
 from sifter.wire import state
+from sifter.wire.client import KafkaClient
 from sifter.wire.topics import SCORES, VERDICTS
 from support import read_csv
 
@@ -63,7 +64,7 @@ def test_what_is_in_flight_is_judged_by_the_next_model_alone(services, night, si
 
 def test_the_next_model_is_refused_while_a_scorer_runs_the_last(services, night, monkeypatch):
     old, new = services
-    monkeypatch.setattr(state, "LEAVE_S", 0.5)
+    monkeypatch.setattr(KafkaClient, "leave_s", 0.5)
     old.produce(sorted(night.glob("*.pfd"))[:3])
     running = scorer.rounds(old.spec, old.bundle, threading.Event())
     until(lambda: next(running).given, "scores", every_s=0)
