@@ -3,6 +3,9 @@
 A chunk's manifest is settled once the chunk can bring nothing more: its unit is stored, or it has expired, or the
 clusterer is done with it and all votes up to then have been merged. Its candidates that have no verdict by then are
 sent round again if Kafka still holds them, and are otherwise entered in the books as lost.
+
+Files that were moved reach the store only this way. A chunk's scores may overtake the verdict on an earlier chunk, but
+a manifest is settled after it, and in the producer's order.
 """
 
 import logging
@@ -82,7 +85,8 @@ class Audit:
             if manifest.unit > self._store.last_unit(manifest.stream):
                 provisional.remove(self._store.connection, manifest.stream, manifest.unit, ids)
             unjudged = arrivals.without_verdict(self._store.connection, ids)
-            files += arrivals.unlisted(self._store.connection, manifest.skipped)
+            added = arrivals.unlisted(self._store.connection, [file for file in manifest.skipped if not file.is_moved])
+            added += [file for file in manifest.skipped if file.is_moved]
             candidates = self._fetch(manifest, unjudged) if unjudged else None
             if candidates:
                 is_replay = REPLAY_MARK in manifest.stream
@@ -91,12 +95,13 @@ class Audit:
                 for chunk in cutter.add(Batch(candidates)):
                     sender.send(chunk)
             elif unjudged:
-                files += self._report_lost(manifest, unjudged)
+                added += self._report_lost(manifest, unjudged)
+            if added:  # A file that was moved twice must be followed one step at a time.
+                self._store.add_files(added)
+                files += added
         for chunk in (chunk for cutter in retries.values() for chunk in cutter.flush()):
             sender.send(chunk)
         sender.finish()
-        if files:
-            self._store.add_files(files)
         return files
 
     def _is_settled(self, manifest: Manifest) -> bool:

@@ -31,7 +31,7 @@ from sifter.store import offsets, provisional
 from sifter.store.tallies import tally
 from sifter.store.writer import StoreWriter
 from sifter.stream.batches import Candidates, Entry
-from sifter.stream.chunks import REPLAY_MARK
+from sifter.stream.chunks import REPLAY_MARK, Chunk
 from sifter.wire.client import KafkaClient
 from sifter.wire.consumer import POLL_S, Consumer
 from sifter.wire.leadership import Leadership
@@ -71,6 +71,11 @@ def rounds(spec: RunSpec, bundle: Bundle, folder: ResultFolder, stop: threading.
             with suppress(SifterError):  # The tables are written even if the broker is away by now.
                 merger.add_archives()
             store.write_tables()
+
+
+def _unmoved(chunk: Chunk) -> list[Entry]:
+    """A chunk's duplicate and quarantined files. The audit adds its moved files, once their candidates are stored."""
+    return [file for file in chunk.skipped if not file.is_moved]
 
 
 class Merger:
@@ -167,7 +172,7 @@ class Merger:
             if isinstance(content, Votes):
                 self._votes.append((offset, content))
             elif content.offset >= self._accounted.get(content.partition, 0):
-                skipped += self._account_up_to(content.partition, content.offset) + content.chunk.skipped
+                skipped += self._account_up_to(content.partition, content.offset) + _unmoved(content.chunk)
                 self._accounted[content.partition] = content.offset + 1
                 scores.append(content)
         return scores, skipped
@@ -181,7 +186,7 @@ class Merger:
         if start < end:
             for message in self._kafka.read(self._topics[CANDIDATES].partitions[partition], start, end):
                 with suppress(Undecodable):  # The scorer has reported such a message.
-                    skipped += decode_chunk(message.value or b"").skipped
+                    skipped += _unmoved(decode_chunk(message.value or b""))
             self._accounted[partition] = end
         return skipped
 

@@ -52,7 +52,9 @@ class KafkaClient:
         self.settings, self.service, self.stop = settings, service, stop
         self._closers, self._user_settings = closers, user_settings(settings.client_file)
         self._change: str | None = None
+        self._has_logged_in = False
         self.topics = self.retry(self.find_topics, settings.wait_s)
+        self._has_logged_in = True
         self._producer = self.retry(self._make_producer)
         closing = threading.Event()
         closers.callback(closing.set)
@@ -86,7 +88,7 @@ class KafkaClient:
                 break
             except _TRANSIENT_ERRORS as error:
                 cause, waited_s = type(error).__name__, time.monotonic() - started
-            refusal = REFUSALS.since(started)
+            refusal = REFUSALS.since(started, is_first_login=not self._has_logged_in)
             if refusal:
                 raise SifterError(f"cannot log in to Kafka at {servers}: {refusal}")
             if waited_s >= wait_s and cause == errors.NotEnoughReplicasError.__name__:

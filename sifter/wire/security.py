@@ -3,13 +3,17 @@
 import logging
 import ssl
 import time
+from collections import deque
 from pathlib import Path
 from typing import Any
 
 from kafka import errors
+from kafka.net import KafkaTCPTransport
 
 from sifter.base.errors import SifterError
 from sifter.spec.variables import variables_in_use
+
+_BAD_PASSWORD = "SASL authentication failed: check the user name and the password"
 
 
 def user_settings(path: Path | None) -> dict[str, Any]:
@@ -52,22 +56,37 @@ class _Refusals(logging.Handler):
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
         self._reason, self._refused_at = "", 0.0
+        self._hang_ups = deque([0.0, 0.0], maxlen=2)  # When a broker last hung up in the middle of a SASL login.
 
     def emit(self, record: logging.LogRecord) -> None:
         for argument in record.args or ():
             reason = _explain(argument) if isinstance(argument, Exception) else None
             if reason:
                 self._reason, self._refused_at = reason, time.monotonic()
+            elif isinstance(argument, KafkaTCPTransport) and "Abort" in record.msg and _is_logging_in(argument):
+                self._hang_ups.append(time.monotonic())
 
-    def since(self, moment: float) -> str | None:
-        """Why a connection has been refused since that time on the monotonic clock, if one has."""
-        return self._reason if self._refused_at >= moment else None
+    def since(self, moment: float, is_first_login: bool) -> str | None:
+        """Why a connection has been refused since that time on the monotonic clock, if one has.
+
+        A broker hangs up just after it refuses a password, and kafka-python drops the answer if it reads both at once.
+        So two hang-ups count as a refusal, unless these settings have worked before.
+        """
+        if self._refused_at >= moment:
+            return self._reason
+        return _BAD_PASSWORD if is_first_login and self._hang_ups[0] >= moment else None
+
+
+def _is_logging_in(transport: KafkaTCPTransport) -> bool:
+    """Whether the broker has told its version, and has yet to accept the SASL login."""
+    connection = transport.get_protocol()
+    return bool(connection and connection.sasl_enabled and connection.initializing and connection.broker_version)
 
 
 def _explain(error: Exception) -> str | None:
     cause = error.__context__
     if isinstance(error, errors.SaslAuthenticationFailedError):
-        return "SASL authentication failed: check the user name and the password"
+        return _BAD_PASSWORD
     if isinstance(error, errors.UnsupportedSaslMechanismError):
         return "the broker does not offer this sasl_mechanism"
     if isinstance(error, errors.IllegalSaslStateError):

@@ -74,6 +74,8 @@ def test_a_watch_reports_what_it_stores_and_a_killed_one_is_down(night, small_un
     assert (live["ok"], live["services"][0]["model"]) == (True, live["store"]["model"])
 
     dead = status(out, "--check", code=1)
+    for table in (*dead["store"]["tables"], *live["store"]["tables"]):
+        del table["age_s"]
     assert (dead["services"][0]["state"], dead["store"]) == ("down", live["store"])
     sifter("regroup", out)
     rows = read_csv(out / "verdicts.csv")

@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import subprocess
+import threading
 import time
 from contextlib import ExitStack
 
@@ -18,9 +19,12 @@ from kafka.admin import (
     ResourceType,
     UserScramCredentialUpsertion,
 )
+from kafka.net import KafkaSSLTransport
 from streaming.rig import PASSWORD, Broker, assert_same_verdicts, count, free_ports, until
 
+from driving import spec_of
 from sifter.base.errors import SifterError
+from sifter.wire.client import connect_to_kafka
 from sifter.wire.security import user_settings
 from sifter.wire.topics import CANDIDATES, MANIFESTS, SCORES, VOTES
 from support import sifter
@@ -54,6 +58,20 @@ def test_a_refused_login_is_named_and_not_waited_for(broker, login, start, tmp_p
     for running, (_, message) in zip(started, refusals, strict=True):
         assert message in running.finish(status=1)
         assert "secret" not in running.output
+
+
+def test_a_refusal_that_comes_with_the_hang_up_is_named_too(login, monkeypatch):
+    receive = KafkaSSLTransport._sock_recv
+
+    def receive_late(transport):
+        time.sleep(0.05)
+        return receive(transport)
+
+    monkeypatch.setattr(KafkaSSLTransport, "_sock_recv", receive_late)
+    _, servers, _, path = login(sasl_plain_password="a-wrong-secret")
+    settings = spec_of([], path.parent, kafka__servers=servers, kafka__client_file=path).kafka
+    with pytest.raises(SifterError, match="check the user name"), connect_to_kafka(settings, "test", threading.Event()):
+        pass
 
 
 @pytest.fixture

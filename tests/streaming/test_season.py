@@ -59,9 +59,11 @@ def test_a_merger_that_cannot_see_the_input_learns_of_moves_and_shadows(
     embedded.sift(spec_of([folder], tmp_path / "embedded", input__shadow_every=2), load_bundle(small_unit_model))
     folder.rename(tmp_path / "out of sight")
 
-    services = [start(name, *deployment, "--no-metrics") for name in ("score", "cluster")]
+    services = [start("score", *deployment, "--no-metrics")]
     merger = start("merge", *deployment, "--out", out, "--no-metrics")
-    merger.until(lambda: count(out, "streams") and count(out, "candidates") == count(out, "files") == 40, "verdicts")
+    merger.until(lambda: count(out, "provisional") == 40, "the scores")  # The moves come before the verdicts.
+    services.append(start("cluster", *deployment, "--no-metrics"))
+    merger.until(lambda: count(out, "candidates WHERE CAST(path AS TEXT) GLOB '*/done/*'") == 40, "the moves")
     for service in (merger, *services):
         service.stop()
     assert {os.path.dirname(row["path"]) for row in read_csv(out / "verdicts.csv")} == {str(folder / "done")}
