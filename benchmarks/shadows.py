@@ -38,7 +38,8 @@ def report_recovery(bundle, data):
     rejected = stages.judge(bundle, real)["verdict"] == "reject"
     shadows = [shadow for shadow, counts in zip(shadows, rejected, strict=True) if counts and shadow is not None]
     alone = np.array([passes_alone(bundle, shadow) for shadow in shadows])
-    in_window = np.array([stages.judge(bundle, np.append(real, s))["verdict"][-1] != "reject" for s in shadows])
+    in_window = np.array([stages.judge(bundle, np.append(real, s))[-1] for s in shadows])
+    in_window = (in_window["verdict"] != "reject") & ~np.char.startswith(in_window["verdict_reason"], "bright_")
     print(f"{rejected.sum()} real folds are rejected, and {len(shadows)} of them can take a pulsar.")
     print(f"Recovered: {alone.sum()}. In a window with the real folds: {in_window.sum()}.")
     print(f"The two ways differ on {(alone != in_window).sum()}.")

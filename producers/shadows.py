@@ -12,6 +12,8 @@ from sifter.scoring.branches import fuse, score
 from sifter.scoring.bundle import Bundle
 
 SHADOW_SNR = 12.0  # A pulsar this bright is seldom missed in clean data, so a miss says that the data have got worse.
+# These rules send most such pulsars to review whatever the model says, so they would hide a model that has gone blind.
+_FOR_BRIGHTNESS = (verdicts.Reason.BRIGHT_DISPERSED, verdicts.Reason.BRIGHT_UNRESOLVED)
 
 
 class Shadows:
@@ -21,7 +23,7 @@ class Shadows:
         self._bundle, self._every = bundle, every if bundle.cnn else 0
 
     def is_recovered(self, identity: str, fold: Fold) -> bool | None:
-        """Whether the fold's shadow is accepted or sent to review; None if it has no shadow. The fold is unchanged."""
+        """Whether the model passes the fold's shadow; None if it has no shadow. The fold is unchanged."""
         if not self._every or int(identity[-12:], 16) % self._every:
             return None
         records = make_shadow(identity, fold)
@@ -46,4 +48,4 @@ def passes_alone(bundle: Bundle, records: Records) -> bool:
     """A shadow is in no window, where it would move the votes of real candidates. The references alone vote on it."""
     votes = vote_without_company(fuse(bundle, records), bundle.references, bundle.voting)
     outcomes = verdicts.merge(bundle.merging, score(bundle, records), votes, votes, records)
-    return bool(outcomes["verdict"][0] != verdicts.REJECT)
+    return bool(outcomes["verdict"][0] != verdicts.REJECT and outcomes["verdict_reason"][0] not in _FOR_BRIGHTNESS)

@@ -176,12 +176,12 @@ def test_planes_are_gained_with_an_accept_and_not_lost_with_a_reject(bundle, tmp
 def test_a_rewritten_file_is_not_taken_for_the_candidate_but_a_copy_is(bundle, tmp_path):
     names = [shutil.copy(SYNTHETIC / "noise.pfd", tmp_path / name) for name in ("a.pfd", "b.pfd")]
     out = run(names, tmp_path / "out", bundle)
-    before = read_csv(out / "verdicts.csv")
+    (before,) = read_csv(out / "verdicts.csv")
     shutil.copy(SYNTHETIC / "pulsar.pfd", names[0])
     assert rejudge(out, bundle, workers=1).from_files == 1
     names[1].unlink()
     assert rejudge(out, bundle, workers=1).unavailable == 1
-    assert read_csv(out / "verdicts.csv") == before
+    assert read_csv(out / "verdicts.csv") == [before | {"path": str(names[1])}]  # It has followed its copy.
 
 
 def test_what_cannot_be_judged_again_is_refused_and_changes_nothing(tmp_path):

@@ -28,13 +28,13 @@ def test_shadows_are_counted_by_beam_and_change_no_result(night, small_unit_mode
         tmp_path / "archive",
         load_bundle(small_unit_model),
     )
-    sifter("run", night, "--out", out, "--model", small_unit_model, "--shadow-every", 4, "--archive", archive)
+    sifter("run", night, "--out", out, "--model", small_unit_model, "--shadow-every", 2, "--archive", archive)
     embedded.sift(spec_of([night], plain, input__shadow_every=0), bundle)
     for table in ("verdicts.csv", "sources.csv", "quarantine.csv"):
         assert (out / table).read_bytes() == (plain / table).read_bytes()
     assert overview(out).books == overview(plain).books
 
-    chosen = [r for r in read_csv(out / "verdicts.csv") if r["verdict"] == "reject" and int(r["id"], 16) % 4 == 0]
+    chosen = [r for r in read_csv(out / "verdicts.csv") if r["verdict"] == "reject" and int(r["id"], 16) % 2 == 0]
     beams = json.loads(sifter("status", out, "--json").stdout)["store"]["sensitivity"]
     assert len(beams) > 10
     for beam in beams:
@@ -47,12 +47,12 @@ def test_shadows_are_counted_by_beam_and_change_no_result(night, small_unit_mode
     assert totals(plain) == totals(tmp_path / "again") == (0, 0)
 
 
-def test_a_model_that_has_gone_blind_recovers_few(night, bundle, tmp_path):
+def test_a_model_that_has_gone_blind_recovers_none(night, bundle, tmp_path):
     merging = replace(bundle.merging, bias=-100, branch_score=2, vote_score=2, outlier_score=2)
     files = sorted(night.glob("*.pfd"))[:40]
     embedded.sift(spec_of(files, tmp_path, input__shadow_every=1), replace(bundle, merging=merging))
     recovered, shadows = totals(tmp_path)
-    assert shadows > 20 and recovered < 0.5 * shadows
+    assert shadows > 20 and recovered == 0
 
 
 def test_the_real_fold_is_left_as_it_was(bundle):
