@@ -1,6 +1,6 @@
 """Thirty simulated nights through one watch and one store, and then each command and page view on that store.
 
-    python benchmarks/season.py [--nights 30] [--count 5000] [--folder DIR] [--only-commands]
+    python benchmarks/season.py [--nights 30] [--count 4000] [--folder DIR] [--only-commands]
 
 The watch has its archive, metrics and shadows on. Each night has its own date and candidates, in small folds (8 parts,
 8 sub-bands, 32 bins), so that the cost of each file and row shows. The site's birdies are the same every night, and
@@ -15,6 +15,7 @@ import subprocess
 import sys
 import time
 import urllib.request
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -35,7 +36,7 @@ WARM_UP = 500  # So many candidates come before the first night, so that it does
 class NightCost(NamedTuple):
     verdicts_s: float  # From the arrival of the night's folder to its last verdict.
     cpu_s: float  # Of the watch and its workers, until the tables are current too.
-    memory_mb: float  # Of them all at that moment, with shared pages counted once.
+    memory_mb: float  # Of them all at that moment, with shared pages counted once and without the pages of files.
 
 
 def plan(number: int, count: int) -> Night:
@@ -92,7 +93,7 @@ def run_season(folder: Path, nights: int, count: int) -> None:
                 print("{:5}{:11.1f} s{:8.1f} s{:7.0f} MB".format(number, *costs[-1]), flush=True)
         finally:
             watch.terminate()
-    sources, verdicts = (len(read_table(out / name)) for name in ("sources.csv", "verdicts.csv"))
+    sources, verdicts = (sum(1 for _ in read_table(out / name)) for name in ("sources.csv", "verdicts.csv"))
     if watch.returncode or verdicts != WARM_UP + nights * count:
         sys.exit(f"the watch ended with status {watch.returncode}, and verdicts.csv has {verdicts:,} rows")
     changes = (last / first - 1 for first, last in zip(costs[0], costs[-1], strict=True))
@@ -102,15 +103,15 @@ def run_season(folder: Path, nights: int, count: int) -> None:
     )
 
 
-def read_table(path: Path) -> list[dict[str, str]]:
+def read_table(path: Path) -> Iterator[dict[str, str]]:
     with path.open(newline="") as file:
-        return list(csv.DictReader(file))
+        yield from csv.DictReader(file)
 
 
 def time_commands(folder: Path, fresh) -> None:
     """What changes a folder is done to a backup of it."""
     out, copy = folder / "results", fresh()
-    best = read_table(out / "sources.csv")[0]
+    best = next(read_table(out / "sources.csv"))
     commands = {
         "status": ("status", "--check", out),
         "status --night": ("status", out, "--night", "last"),
@@ -163,7 +164,7 @@ def time_page(out: Path, best: dict[str, str]) -> None:
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--nights", type=int, default=30)
-    parser.add_argument("--count", type=int, default=5000, help="Candidates a night.")
+    parser.add_argument("--count", type=int, default=4000, help="Candidates a night.")
     parser.add_argument("--only-commands", action="store_true")
     options = parser.parse_args()
     with workspace(options.folder) as (folder, fresh):

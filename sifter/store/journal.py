@@ -149,6 +149,7 @@ def open_journal(path: Path, destination: str, results: Path | None = None) -> I
             connection.execute("PRAGMA synchronous = FULL")
             connection.execute("PRAGMA secure_delete = OFF")  # Debian's SQLite would write each message again as zeros.
             fit_journal(connection, path, destination, results)
+            connection.execute("PRAGMA cache_size = -4096")  # A larger one would fill with messages that are read once.
             yield Journal(connection)
 
 
