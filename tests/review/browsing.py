@@ -19,6 +19,11 @@ from sifter.store.sources import current_grouping
 
 PATIENCE_MS = 60_000
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+# Each new window would load the address bar's pop-ups and a spare renderer, which is a third of a test's work. This
+# list replaces Playwright's own, so it repeats the features that would use the network.
+UNUSED = "WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,SpareRendererForSitePerProcess"
+ONLINE = "MediaRouter,OptimizationHints,NetworkTimeServiceQuerying,AimEnabled,PreconnectToSearch,HttpsUpgrades"
+QUIET.append(f"--disable-features={UNUSED},{ONLINE}")
 # The page waits one to two seconds between its polls and its retries. In a test it waits a fifth as long.
 HASTE = """const slowTimeout = setTimeout;
     window.setTimeout = (run, ms, ...values) => slowTimeout(run, ms > 1000 && ms <= 2000 ? ms / 5 : ms, ...values);"""

@@ -10,6 +10,7 @@ from playwright.sync_api import sync_playwright
 from review.browsing import QUIET, Site
 from review.hostile import HOSTILE_NAMES, HOSTILE_TEXT
 from sources.handmade import add_to_store
+from threadpoolctl import threadpool_limits
 
 from driving import give_knowledge
 from sifter.formats.files import Reader
@@ -34,6 +35,13 @@ NIGHT = [
     ("known", "accept", 0.25, 90, 160, 40),
     *((f"noise{n}", "reject", 0.037 * (n + 1), 500, 200 + 10 * n, None) for n in range(5)),
 ]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _one_thread():
+    """The `sifter` command does the same. Idle BLAS threads spin, and would take a core from the browser."""
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 @pytest.fixture(scope="session")
