@@ -6,12 +6,14 @@ from review.hostile import HOSTILE_NAMES, HOSTILE_TEXT
 from sources.handmade import add_to_store
 
 from driving import give_knowledge
+from sifter import sift
 from sifter.store.database import connect
 from support import sifter
 
 # The elements in sight whose text is cut short. A row's file name may be: the title gives it whole.
 CUT = """() => [...document.querySelectorAll("#title *, #facts dd, .row, .row .tag, .row .tags, .member, #keys button")]
     .filter((it) => it.scrollWidth > it.clientWidth + 1 && it.clientWidth).map((it) => it.textContent)"""
+INKED = "c => c.getContext('2d').getImageData(0, 0, c.width, c.height).data.filter(Boolean).length"
 # Every number that a canvas draws, with its box.
 NOTE_TICKS = """window.ticks = [];
     const {fillText, reset} = CanvasRenderingContext2D.prototype;
@@ -72,8 +74,7 @@ def test_an_empty_store_says_so_and_fills_as_the_night_runs(visit, tmp_path, rec
     expect(page.locator("#error")).to_be_hidden()
     add_to_store(tmp_path, records[:1], "accept", ["/night/first.pfd"])
     shows(page, "first.pfd")
-    inked = "c => c.getContext('2d').getImageData(0, 0, c.width, c.height).data.filter(Boolean).length"
-    assert page.eval_on_selector("#fold", inked) > 100_000
+    assert page.eval_on_selector("#fold", INKED) > 100_000
 
 
 def test_hostile_names_stay_text(visit, hostile_folder):
@@ -135,6 +136,14 @@ def test_a_source_comes_with_what_a_discovery_needs(visit, folder):
         page.click("#discovery a")
     assert download.value.suggested_filename.endswith(".par")
     assert "F0" in download.value.path().read_text()
+
+
+def test_a_binary_has_its_period_against_time(visit, real_data, tmp_path):
+    sift(sorted(real_data.glob("psrfits/made/pulsarx/mk_*/*_cfbf00000_00004.ar")), tmp_path, workers=1)
+    page, _ = visit(tmp_path)
+    expect(page.locator("#discovery")).to_contain_text("Binary likely")
+    plot = page.get_by_role("img", name="Period against time, 2 points")
+    assert plot.evaluate(INKED) > 1000
 
 
 def test_the_scatter_plot_takes_a_slip_for_a_click_and_its_edge_for_no_limit(visit, folder):

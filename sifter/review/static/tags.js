@@ -34,5 +34,6 @@ export function nameTags({ status, pulsar, pulsar_ratio, ratio }) {
 /** What sets a source apart: another night has confirmed it, its folds lift it together, or it is in an orbit. */
 export function sourceTags({ nights, lifted, binary }, status) {
   if (!["new", "possible"].includes(status)) return [];
-  return [nights && tag("confirmed", `${nights} nights`), lifted && tag("rescued", "lifted"), binary && tag("outlier", "binary")].filter(Boolean);
+  const tags = [nights && tag("confirmed", `${nights} nights`), lifted && tag("lifted"), binary && tag("binary")];
+  return tags.filter(Boolean);
 }
