@@ -10,6 +10,7 @@ a manifest is settled after it, and in the producer's order.
 
 import logging
 from collections import deque
+from collections.abc import Mapping
 from contextlib import suppress
 from secrets import token_hex
 
@@ -17,7 +18,7 @@ from sifter.base.log import event
 from sifter.store import arrivals, offsets, provisional
 from sifter.store.writer import StoreWriter
 from sifter.stream.batches import Batch, Candidates, Entry
-from sifter.stream.chunks import REPLAY_MARK, Cutter, Position
+from sifter.stream.chunks import REPLAY_MARK, Chunk, Cutter, Position
 from sifter.wire.client import KafkaClient
 from sifter.wire.manifests import Manifest, encode_manifest
 from sifter.wire.rows import Undecodable, decode_chunk
@@ -68,9 +69,10 @@ class Audit:
             (votes_end,) = self._kafka.ends(VOTES).values()
             self._clustered = {p.partition: committed.get(p, 0) for p in self._partitions}, votes_end
 
-    def settle(self, votes_merged: int) -> list[Entry]:
+    def settle(self, votes_merged: int, accounted: Mapping[int, int]) -> list[Entry]:
         """Settle the oldest manifests, given the offset of the first votes that are not merged.
 
+        `accounted` has, for each partition, the offset before which the merger has taken every chunk's skipped files.
         Returns the files that this has added to the store.
         """
         if self._clustered and votes_merged >= self._clustered[1]:
@@ -86,6 +88,8 @@ class Audit:
                 provisional.remove(self._store.connection, manifest.stream, manifest.unit, ids)
             unjudged = arrivals.without_verdict(self._store.connection, ids)
             added = arrivals.unlisted(self._store.connection, [file for file in manifest.skipped if not file.is_moved])
+            if added and manifest.offset < accounted.get(manifest.partition, 0) and self._read(manifest):
+                added = []  # The store has had these from the chunk itself, and has since taken them out of quarantine.
             added += [file for file in manifest.skipped if file.is_moved]
             candidates = self._fetch(manifest, unjudged) if unjudged else None
             if candidates:
@@ -114,14 +118,18 @@ class Audit:
 
     def _fetch(self, manifest: Manifest, ids: set[str]) -> Candidates | None:
         """These candidates of the manifest's chunk, if they can have a second try."""
-        if manifest.stream.startswith(_SECOND_TRY):
+        chunk = None if manifest.stream.startswith(_SECOND_TRY) else self._read(manifest)
+        if not chunk:
             return None
+        facts = event("retried", stream=manifest.stream, unit=manifest.unit, candidates=len(ids))
+        log.warning("%d candidates missed their unit's verdicts, and go round again", len(ids), extra=facts)
+        return chunk.candidates.take([row for row, entry in enumerate(chunk.candidates.entries) if entry.id in ids])
+
+    def _read(self, manifest: Manifest) -> Chunk | None:
+        """The manifest's chunk, unless it has expired or is damaged."""
         for message in self._kafka.read(self._partitions[manifest.partition], manifest.offset, manifest.offset + 1):
             with suppress(Undecodable):  # The scorer and the clusterer have reported such a message.
-                candidates = decode_chunk(message.value or b"").candidates
-                facts = event("retried", stream=manifest.stream, unit=manifest.unit, candidates=len(ids))
-                log.warning("%d candidates missed their unit's verdicts, and go round again", len(ids), extra=facts)
-                return candidates.take([row for row, entry in enumerate(candidates.entries) if entry.id in ids])
+                return decode_chunk(message.value or b"")
         return None
 
     def _report_lost(self, manifest: Manifest, ids: set[str]) -> list[Entry]:

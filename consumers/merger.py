@@ -141,7 +141,7 @@ class Merger:
     def _settle_manifests(self) -> list[Entry]:
         """Returns the files that only their manifests have brought to the store, the lost ones among them."""
         with self._store.transaction():
-            files = self._audit.settle(self._saved[self._topics[VOTES].partitions[0]])
+            files = self._audit.settle(self._saved[self._topics[VOTES].partitions[0]], self._accounted)
             self._save_offsets()
         return files
 

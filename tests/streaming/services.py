@@ -49,8 +49,11 @@ class Services:
         return {partition: at.offset for partition, at in offsets.items()}
 
     def produce(self, files, journal="journal", chunks=None):
+        return self.send(FolderProducer(list(map(str, files))), journal, chunks)
+
+    def send(self, producer, journal="journal", chunks=None):
         spec = self.spec.changed({"input.journal": self.folder / f"{journal}.sqlite"})
-        rounds = producer_service.rounds(spec, self.bundle, FolderProducer(list(map(str, files))), threading.Event())
+        rounds = producer_service.rounds(spec, self.bundle, producer, threading.Event())
         given = sum(done.given for done in islice(rounds, chunks))
         rounds.close()
         return given

@@ -13,9 +13,13 @@ from kafka import KafkaAdminClient
 from operations.instruments import get, total
 from streaming.rig import assert_same_verdicts, count, until
 
+from driving import GivenBatches
 from sifter.consumers import dispatcher
 from sifter.consumers.jobs import Alone
 from sifter.monitoring.targets import announced
+from sifter.producers.folder import describe
+from sifter.producers.reading import BatchReader
+from sifter.stream.batches import Batch, Candidates, Entry, Unread
 from sifter.wire import rows
 from sifter.wire.manifests import Manifest, decode_manifest, encode_manifest
 from sifter.wire.topics import CANDIDATES
@@ -134,6 +138,16 @@ def test_a_dead_producers_last_units_are_judged_and_it_may_still_come_back(
     assert sorted(pd.read_parquet(archive)["id"].dropna()) == sorted(r["id"] for r in read_csv(out / "verdicts.csv"))
     sifter("replay", archive, "--out", tmp_path / "replayed", *deployment[4:6])
     assert_same_verdicts(tmp_path / "replayed", out)
+
+
+def test_a_manifest_does_not_put_back_a_folder_that_left_quarantine_within_its_unit(night, services):
+    closed = Entry(str(night), 0, 0, reason="cannot be listed: Permission denied", seen_ns=1)
+    opened = BatchReader().read(Unread([describe(str(min(night.glob("*.pfd"))))]))
+    services.send(GivenBatches([Batch(Candidates(), [closed]), opened]))
+    services.score(1)
+    services.cluster(1)
+    assert [file.path for done in services.merge(1) for file in done.skipped] == [str(night)]
+    assert read_csv(services.out / "quarantine.csv") == []
 
 
 def test_a_producer_that_only_pauses_is_waited_for(night, services, deployment, start, tmp_path):
