@@ -52,6 +52,7 @@ bench: .venv/.dev
 	$(BIN)/python benchmarks/shapes.py
 	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/ranks.py
+	$(if $(SIFTER_TEST_DATA),$(BIN)/python benchmarks/real_speed.py $(SIFTER_TEST_DATA))
 
 bench-streaming: .venv/.mpi
 	$(BIN)/python benchmarks/streaming.py $(if $(FILES),--folder $(FILES))
@@ -59,6 +60,7 @@ bench-streaming: .venv/.mpi
 
 bench-scale: .venv/.mpi
 	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/season.py
 
 dashboards: .venv/.dev
 	$(BIN)/python deploy/grafana/build.py

@@ -10,6 +10,7 @@ added night crosses the same sky.
 import csv
 import shutil
 import sqlite3
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -78,7 +79,8 @@ def add(options, fresh):
     if not large.exists():
         large.mkdir()
         shutil.copy(options.million / "store.sqlite", large)
-        multiply(large)
+        with ProcessPoolExecutor(1) as apart:  # A command that we start would inherit our memory.
+            apart.submit(multiply, large).result()
         cost = measure("regroup", large)
         print(f"regrouping the large store: {cost.cpu_s:.0f} s of CPU, {cost.peak_mb:.0f} MB", flush=True)
     for name, folder in (("an empty store", fresh()), ("the large store", shutil.copytree(large, fresh()))):

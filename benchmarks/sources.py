@@ -27,7 +27,7 @@ from sifter.producers.simulator.setups import Setup
 from sifter.reduction.record import reduce
 from sifter.scoring.bundle import load_bundle
 from sifter.scoring.verdicts import ACCEPT, OUTCOME
-from sifter.sources.queue import INTERFERENCE, KNOWN
+from sifter.sources.queue import INTERFERENCE
 from sifter.store.database import connect
 from sifter.stream.batches import Batch, Candidates
 
@@ -114,8 +114,8 @@ def neighbours(options, folder):
     store(folder, records, outcomes)
     homes = {number: listed for number, (listed, _) in regroup(folder)[0].by_member().items()}
     pairs = [(homes[2 * trial + 1], homes[2 * trial + 2]) for trial in range(len(places))]
-    print(f"{len(pairs)} pairs; the known one is named in {sum(known.source.status == KNOWN for known, _ in pairs)}")
-    print("the new one is:", dict(Counter("merged" if new is known else new.source.status for known, new in pairs)))
+    fates = Counter("merged" if new is known else new.source.status for known, new in pairs)
+    print(f"of {len(pairs)} pairs, the new one is: {dict(fates)}")
 
 
 def real(options, folder):
