@@ -24,8 +24,10 @@ demo: install
 	$(BIN)/sifter simulate --out out/demo/night -n 500 --seed 7
 	$(BIN)/sifter run out/demo/night --out out/demo/results
 
+# The first command compiles the hot loops once, for both of pytest's workers.
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/python -c 'import sifter; sifter.sift(["tests/data"])'
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 .venv/.fuzz: .venv/.dev
 	$(BIN)/pip install --quiet --editable '.[fuzz]'

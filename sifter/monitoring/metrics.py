@@ -105,7 +105,7 @@ class _Results:
         self._beam = counter("sifter_beam_candidates_total", "Verdicts stored, by beam.", "beam")
         self._beam_accepts = counter("sifter_beam_accepts_total", "Accepts stored, by beam.", "beam")
         self._shadows = counter("sifter_beam_shadows_total", "Simulated pulsars in copies of rejects.", "beam")
-        self._recovered = counter("sifter_beam_shadows_recovered_total", "Those that were not rejected.", "beam")
+        self._recovered = counter("sifter_beam_shadows_recovered_total", "Those that the model passed.", "beam")
         self._interference = counter(
             "sifter_interference_total", "Candidates that look like it.", "sign", categories.INTERFERENCE_KINDS
         )

@@ -14,6 +14,10 @@ from sifter.base.errors import SifterError
 from sifter.spec.variables import variables_in_use
 
 _BAD_PASSWORD = "SASL authentication failed: check the user name and the password"
+_HUNG_UP = (
+    "the broker hangs up at the SASL login. Either it does not offer this sasl_mechanism, "
+    "or it refuses this user: check the user name and the password"
+)
 
 
 def user_settings(path: Path | None) -> dict[str, Any]:
@@ -69,12 +73,12 @@ class _Refusals(logging.Handler):
     def since(self, moment: float, is_first_login: bool) -> str | None:
         """Why a connection has been refused since that time on the monotonic clock, if one has.
 
-        A broker hangs up just after it refuses a password, and kafka-python drops the answer if it reads both at once.
-        So two hang-ups count as a refusal, unless these settings have worked before.
+        A broker hangs up just after it refuses a password or a mechanism, and kafka-python drops the answer if it
+        reads both at once. So two hang-ups count as a refusal, unless these settings have worked before.
         """
         if self._refused_at >= moment:
             return self._reason
-        return _BAD_PASSWORD if is_first_login and self._hang_ups[0] >= moment else None
+        return _HUNG_UP if is_first_login and self._hang_ups[0] >= moment else None
 
 
 def _is_logging_in(transport: KafkaTCPTransport) -> bool:

@@ -66,7 +66,7 @@ def test_every_panel_has_data_and_the_totals_are_the_stores(prometheus, deployme
     files, out = sorted(night.rglob("*.pfd")), tmp_path / "out"
     (tmp_path / "sifter.toml").write_text(
         "[watch]\nenabled = true\nidle_s = 0.5\npatience_s = 0\n[team]\nranks = 3\ngroup_size = 1\n"
-        "[results]\narchive = 'archive'\n[log]\nformat = 'json'\n[metrics]\nport = 0"
+        "[input]\nshadow_every = 10\n[results]\narchive = 'archive'\n[log]\nformat = 'json'\n[metrics]\nport = 0"
     )
     running = start(
         "run", folder, "--out", out, *deployment, env=os.environ | {"SIFTER_CONFIG": tmp_path / "sifter.toml"}
