@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sifter.base.arrays import Ints, Records, join_rows, take_rows
-from sifter.sources import evidence, grouping, interference
+from sifter.sources import evidence, grouping, interference, neighbours
 from sifter.sources.detections import DETECTION, to_sightings
 from sifter.sources.evidence import Coincidence
 from sifter.sources.grouping import OFFER
@@ -95,8 +95,9 @@ class Ledger:
             page.offers = join_rows([page.offers, grouping.offer_to_passed(passed[chosen], passed)])
 
     def _find_coincidences(self, new: Records, recent: Records) -> list[Coincidence]:
-        parts = self.sightings.near(new, evidence.REACH_BEAMS * new["beam_deg"], unplaced_too=False)
-        around = [_promising(part) for part in parts]
+        reach_deg = evidence.REACH_BEAMS * new["beam_deg"]
+        parts = self.sightings.near(new, reach_deg, unplaced_too=False)
+        around = [_promising(part) for part in neighbours.in_box_around(new, reach_deg, parts)]
         return evidence.find_coincidences(new, join_rows(around), recent) if around else []
 
 

@@ -3,11 +3,11 @@
 Each function yields (rows of `first`, rows of `second`). Which pairs are found does not depend on what else is given.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from sifter.base.arrays import Bools, Floats, Ints, Records
+from sifter.base.arrays import Bools, Floats, Ints, Records, take_rows
 
 Pairs = Iterator[tuple[Ints, Ints]]
 EVERYWHERE_DEG = 180.0
@@ -28,6 +28,14 @@ def is_within(first: Floats, second: Floats, reach_deg: Floats | float) -> Bools
     step = first - second
     within: Bools = np.einsum("...i,...i", step, step) <= (2.000001 * np.sin(np.radians(reach_deg) / 2)) ** 2
     return within
+
+
+def in_box_around(detections: Records, reach_deg: Floats, parts: Iterable[Records]) -> Iterator[Records]:
+    """Each part without most rows that are out of every detection's reach, such as a drift scan's other strips."""
+    directions, reach = detections["direction"], 1.01 * np.radians(reach_deg)[:, None]
+    low, high = (directions - reach).min(axis=0, initial=1), (directions + reach).max(axis=0, initial=-1)
+    for part in parts:
+        yield take_rows(part, ((part["direction"] >= low) & (part["direction"] <= high)).all(axis=1))
 
 
 def alike(first: Records, second: Records, share: Floats | float, reach_deg: Floats | float) -> Pairs:
