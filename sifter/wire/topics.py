@@ -50,13 +50,16 @@ def ensure_topics(admin: KafkaAdminClient, settings: Kafka) -> dict[str, Topic]:
     if plans.keys() - missing:
         _use_brokers_clock(admin, plans.keys() - missing)
     admin.wait_for_topics(list(plans), _CREATION_MS)
+    described = admin.describe_topics(list(plans))
+    if not all(found["partitions"] for found in described):
+        raise errors.UnknownTopicOrPartitionError  # This broker has yet to hear of them, and the caller asks again.
     return {
         found["name"].removeprefix(f"{settings.prefix}."): Topic(
             found["name"],
             str(found["topic_id"]),
             [TopicPartition(found["name"], number) for number in range(len(found["partitions"]))],
         )
-        for found in admin.describe_topics(list(plans))
+        for found in described
     }
 
 

@@ -74,6 +74,20 @@ def test_a_refusal_that_comes_with_the_hang_up_is_named_too(login, monkeypatch):
         pass
 
 
+def test_a_broker_that_has_yet_to_hear_of_new_topics_is_asked_again(broker, name, monkeypatch, tmp_path):
+    describe, wait, is_behind = KafkaAdminClient.describe_topics, KafkaAdminClient.wait_for_topics, iter([True])
+
+    def wait_and_fall_behind(admin, *arguments):
+        wait(admin, *arguments)
+        if next(is_behind, False):
+            admin.describe_topics = lambda names: [found | {"partitions": []} for found in describe(admin, names)]
+
+    monkeypatch.setattr(KafkaAdminClient, "wait_for_topics", wait_and_fall_behind)
+    settings = spec_of([], tmp_path, kafka__servers=broker.address, kafka__name=name).kafka
+    with connect_to_kafka(settings, "test", threading.Event()) as kafka:
+        assert all(topic.partitions for topic in kafka.topics.values())
+
+
 @pytest.fixture
 def openssl(broker, tmp_path):
     """Gives a function that runs it in `tmp_path`, where key.pem has the broker's key and certificate."""
