@@ -2,10 +2,12 @@
 
 import { state, TABS } from "./state.js";
 
-const SETTLE_MS = 250; // Browsers limit how often the history may change, so a burst of changes makes one entry.
+// The address changes at once, so that a reload keeps the place. But browsers limit how often the history may change.
+// So after so many changes in so short a time, as when a key is held down, each waits and only the last is written.
+const [MOST_CHANGES, RECENT_MS, SETTLE_MS] = [40, 10_000, 250];
 
 let written = null;
-let writtenAt = -Infinity;
+let writtenAt = [];
 let timer = null;
 
 export function readAddress() {
@@ -23,10 +25,11 @@ export function writeAddress() {
   const hash = `#${new URLSearchParams({ tab, ...filters[tab], ...(text && { text }), ...(wanted && { id: wanted }) })}`;
   const place = JSON.stringify(text ? [wanted, "search"] : [wanted, tab]);
   if (hash !== location.hash) {
-    const wait = writtenAt + SETTLE_MS - performance.now();
+    writtenAt = writtenAt.filter((time) => time > performance.now() - RECENT_MS);
+    const wait = writtenAt.length < MOST_CHANGES ? 0 : writtenAt.at(-1) + SETTLE_MS - performance.now();
     if (wait > 0) return void (timer = setTimeout(writeAddress, wait));
     history[written && written !== place ? "pushState" : "replaceState"](null, "", hash);
-    writtenAt = performance.now();
+    writtenAt.push(performance.now());
   }
   written = place;
 }
