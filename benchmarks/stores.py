@@ -56,7 +56,7 @@ def regroup(folder):
     with connect(folder, write=True) as connection:
         forget_ledger(connection)
         started = time.process_time()
-        grouping, _ = update_sources(connection, folder)
+        grouping = update_sources(connection, folder)
         seconds = time.process_time() - started
         passed = {number for (number,) in connection.execute("SELECT number FROM candidates WHERE verdict != 'reject'")}
         members = [member.number for listed in grouping.sources for member in listed.source.members]

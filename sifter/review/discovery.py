@@ -17,6 +17,7 @@ from sifter.sources import sky, timing
 from sifter.sources.coincidence import EARTH_DOPPLER
 from sifter.sources.dishes import guess_width_deg
 from sifter.sources.galaxy import Dispersion, Neighbour, model_dispersion
+from sifter.sources.identity import source_id
 from sifter.sources.localising import Position, localise
 from sifter.sources.looks import Beam, Sighting, gather_looks
 from sifter.sources.queue import KNOWN
@@ -27,7 +28,7 @@ from sifter.store.beams import beams_around
 from sifter.store.candidates import Stored
 from sifter.store.database import Connection
 from sifter.store.searches import search_of
-from sifter.store.sources import Listed, source_id
+from sifter.store.sources import Listed
 
 _MOST_MEMBERS = 300  # Only so many of the brightest are used, since a flood of interference has thousands.
 _LEAST_SNR = 6.0  # A fainter member is a refold that shows nothing, unless it is one of the source's detections.

@@ -17,6 +17,7 @@ from sifter.review.leftovers import PLOTS, remove_leftovers
 from sifter.review.selection import Selection
 from sifter.review.spin import middle_spin
 from sifter.review.surroundings import load_surroundings
+from sifter.sources.identity import source_id
 from sifter.sources.queue import NEW, POSSIBLE
 from sifter.sources.sky import format_position
 from sifter.sources.timing import Spin
@@ -27,7 +28,7 @@ from sifter.store.labels import Label, tiered_folds
 from sifter.store.notes import Note, notes_by_source
 from sifter.store.reports import SourceRow, source_rows
 from sifter.store.sheets import write_sheet
-from sifter.store.sources import Listed, source_id
+from sifter.store.sources import Listed
 
 _FOLLOWUP_CSV, _PERIODS_CSV, _PARS = "followup.csv", "periods.csv", "par"
 _STEM = r"S[0-9a-f]{12,}(-[0-9a-f]{12})?"

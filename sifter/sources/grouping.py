@@ -225,15 +225,3 @@ def _is_unlike_a_harmonic(leader: Records, other: Records, fractions: Fractions)
     too_bright = implied_snr_squared > (allowance * leader["snr"]) ** 2
     unlike: Bools = (harmonic > 1) & (too_narrow | too_bright)
     return unlike
-
-
-class _Ranges:
-    """Finds the values within each value's own width of it."""
-
-    def __init__(self, values: Floats, widths: Floats) -> None:
-        self._order = np.argsort(values)
-        self._starts = np.searchsorted(values[self._order], values - widths, "left")
-        self._stops = np.searchsorted(values[self._order], values + widths, "right")
-
-    def around(self, index: int) -> Ints:
-        return self._order[self._starts[index] : self._stops[index]]

@@ -21,7 +21,7 @@ from sifter.store.ranked_table import (
 from sifter.store.review_order import in_review_order
 from sifter.store.searches import take_in_searches
 from sifter.store.sheets import write_sheet
-from sifter.store.sources import Grouping, SourceCounts, stamp, update_sources
+from sifter.store.sources import Grouping, stamp, update_sources
 
 QUARANTINE_CSV = "quarantine.csv"
 SOURCES_CSV = "sources.csv"
@@ -71,24 +71,23 @@ class SourceRow(NamedTuple):
         return f"<Source {self.source_id}: {self.status} {self.score:.3f}, {self.members:,} members>"
 
 
-def update_tables(connection: sqlite3.Connection, folder: Path, at_end: bool = False) -> SourceCounts:
+def update_tables(connection: sqlite3.Connection, folder: Path, at_end: bool = False) -> None:
     """Bring the sources and the tables up to date. Only the folder's sole writer calls this."""
     if take_in_searches(connection):
         outdate_ranked_table(connection, wholly=False)
-    grouping, counts = update_sources(connection, folder)
+    grouping = update_sources(connection, folder)
     write_sheet(folder / SOURCES_CSV, SourceRow._fields, source_rows(connection, folder, grouping))
     set_property(connection, SOURCES_CSV, grouping.stamp)
     write_sheet(folder / QUARANTINE_CSV, results.Quarantined._fields, results.quarantined(connection))
     update_ranked_table(connection, folder, grouping, at_end)
-    return counts
 
 
-def write_reports(connection: sqlite3.Connection, folder: Path, afresh: bool = False) -> SourceCounts:
+def write_reports(connection: sqlite3.Connection, folder: Path, afresh: bool = False) -> None:
     """`update_tables` at a command's end. With `afresh`, all is worked out from scratch, and only the ids stay."""
     if afresh:
         forget_ledger(connection)
         outdate_ranked_table(connection, wholly=True)
-    return update_tables(connection, folder, at_end=True)
+    update_tables(connection, folder, at_end=True)
 
 
 def stale_tables(connection: sqlite3.Connection, folder: Path) -> list[str]:

@@ -37,8 +37,6 @@ _QUEUE = "queue"  # This property has the sources' order. A trigger deletes it w
 _FIRST_SOURCED = "first sourced"  # The candidates before this number were stored in format 1.
 _AS_NEW, _AS_CONFIRMED = 1, 2
 
-source_id = identity.source_id
-
 
 class Best(NamedTuple):
     """What the queue shows of a source's best member."""
@@ -84,13 +82,6 @@ class Grouping(NamedTuple):
         return next((listed for listed in self.sources if name == listed.id or name in listed.earlier_ids), None)
 
 
-class SourceCounts(NamedTuple):
-    """How many sources have become so since the last update. Each source counts once as each."""
-
-    new: int = 0  # Neither known nor interference, and with an accept or lifted by its independent detections.
-    confirmed: int = 0  # Such a source that was seen again on another night.
-
-
 def folder_of(connection: sqlite3.Connection) -> Path:
     (path,) = connection.execute("SELECT CAST(file AS BLOB) FROM pragma_database_list WHERE name = 'main'").fetchone()
     return Path(os.fsdecode(path)).parent
@@ -127,13 +118,12 @@ def saved_grouping(connection: sqlite3.Connection, folder: Path) -> Grouping | N
 def current_grouping(connection: sqlite3.Connection, folder: Path) -> Grouping:
     """Up to date with the store, even while a run is adding to it. This writes nothing."""
     with snapshot(connection):
-        return _saved_if_current(connection, folder) or _regroup(connection, folder, saves=False)[0]
+        return _saved_if_current(connection, folder) or _regroup(connection, folder, saves=False)
 
 
-def update_sources(connection: sqlite3.Connection, folder: Path) -> tuple[Grouping, SourceCounts]:
+def update_sources(connection: sqlite3.Connection, folder: Path) -> Grouping:
     """As `current_grouping`, but what has changed is saved. Only the folder's sole writer calls this."""
-    saved = _saved_if_current(connection, folder)
-    return (saved, SourceCounts()) if saved else _regroup(connection, folder, saves=_has_sources(connection))
+    return _saved_if_current(connection, folder) or _regroup(connection, folder, saves=_has_sources(connection))
 
 
 @contextmanager
@@ -163,7 +153,7 @@ def _saved_if_current(connection: sqlite3.Connection, folder: Path) -> Grouping 
     return saved_grouping(connection, folder) if is_current else None
 
 
-def _regroup(connection: sqlite3.Connection, folder: Path, saves: bool) -> tuple[Grouping, SourceCounts]:
+def _regroup(connection: sqlite3.Connection, folder: Path, saves: bool) -> Grouping:
     now, knowledge, splits = stamp(connection, folder), load_knowledge(folder), json.dumps(_splits(folder))
     known = KnownPulsars(knowledge.pulsars)
     ledger, pointed = update_ledger(connection, knowledge, known, basis(folder), saves)
@@ -179,7 +169,9 @@ def _regroup(connection: sqlite3.Connection, folder: Path, saves: bool) -> tuple
     grouping = Grouping(
         now, count, listed, learnt, list(knowledge.catalogues), pointed if knowledge.pointings else None
     )
-    return grouping, _save(connection, grouping, members, first_sourced) if saves else SourceCounts()
+    if saves:
+        _save(connection, grouping, members)
+    return grouping
 
 
 def _members_for_naming(sources: list[Source], detections: Records, first_sourced: float) -> list[list[identity.Fold]]:
@@ -209,21 +201,17 @@ def _decode(name: str, content: str) -> tuple[Identity, Source]:
     return Identity(name, earlier_ids), Source._make([*values, *lists, History([Seen(*row) for row in detections])])
 
 
-def _save(
-    connection: sqlite3.Connection, grouping: Grouping, members: list[list[identity.Fold]], first_sourced: float
-) -> SourceCounts:
+def _save(connection: sqlite3.Connection, grouping: Grouping, members: list[list[identity.Fold]]) -> None:
     """Write the sources that have changed, and no others."""
     stored = {row[0]: row[1:] for row in connection.execute("SELECT id, announced, content FROM sources")}
-    changed, new, confirmed = [], 0, 0
+    changed = []
     for listed, folds in zip(grouping.sources, members, strict=True):
         content, announced = json.dumps([listed.earlier_ids, *listed.source]), 0
         for name in stored.keys() & {listed.id, *listed.earlier_ids}:
             announced |= stored[name][0]
         if content != stored.get(listed.id, (0, None))[1]:
-            due = _announcements(listed) & ~announced
-            if any(fold.number >= first_sourced for fold in folds):  # An upgrade discovers nothing.
-                new, confirmed = new + bool(due & _AS_NEW), confirmed + bool(due & _AS_CONFIRMED)
-            changed.append((listed.id, announced | due, content, " ".join(f.id[: identity.DIGITS] for f in folds)))
+            announced |= _announcements(listed)
+            changed.append((listed.id, announced, content, " ".join(f.id[: identity.DIGITS] for f in folds)))
     current = [listed.id for listed in grouping.sources]
     gone = {name for name, (_, content) in stored.items() if content} - set(current)
     summary = grouping._replace(sources=[])._asdict() | {"sources": current, "version": _VERSION}
@@ -235,10 +223,10 @@ def _save(
             changed,
         )
         set_property(connection, _QUEUE, json.dumps(summary))
-    return SourceCounts(new, confirmed)
 
 
 def _announcements(listed: Listed) -> int:
+    """A source is new if it is neither known nor interference, and has an accept or is lifted by its detections."""
     source = listed.source
     if source.status != NEW or not (listed.best.verdict == ACCEPT or source.evidence):
         return 0

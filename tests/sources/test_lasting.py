@@ -13,6 +13,7 @@ from sifter.store.database import connect
 from sifter.store.reports import stale_tables, update_tables, write_reports
 from sifter.store.sources import current_grouping
 from sifter.store.splits import set_apart
+from sifter.store.tallies import tally
 from support import ROOT, SYNTHETIC, read_csv, sifter
 
 
@@ -40,7 +41,10 @@ def add(record, tmp_path):
 
 def update(folder, **options):
     with connect(folder, write=True) as connection:
-        counts = (write_reports if options else update_tables)(connection, folder, **options)
+        before = tally(connection)
+        (write_reports if options else update_tables)(connection, folder, **options)
+        after = tally(connection)
+        counts = after.new_sources - before.new_sources, after.confirmed_sources - before.confirmed_sources
         return current_grouping(connection, folder), counts
 
 
